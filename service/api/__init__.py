@@ -1,0 +1,1 @@
+"""HTTP only: routes, guards and pages."""

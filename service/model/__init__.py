@@ -1,0 +1,1 @@
+"""A trained thing that takes named columns."""

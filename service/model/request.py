@@ -1,0 +1,120 @@
+"""What a user asks of a training job."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+Task = Literal["classification", "regression"]
+Criterion = Literal["gini", "entropy", "squared_error"]
+Learner = Literal["tree", "linear"]
+FeatureRule = Literal["sqrt", "log2", "third", "all"]
+
+LARGEST_COUNT = 2**31 - 1
+Count = Annotated[int, Field(ge=1, le=LARGEST_COUNT)]
+GridValue = bool | int | float | str | list[str] | dict[str, float] | None
+
+ALIAS_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"
+
+
+class StrictRequest(BaseModel):
+    """A typo or a value of the wrong type is refused, never ignored or converted."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, frozen=True)
+
+
+class Params(StrictRequest):
+    """How the members of a model are sampled, grown and combined."""
+
+    n_estimators: Count = Field(100, description="The number of members.")
+    criterion: Criterion | None = Field(
+        None, description="By default `gini` for classes and `squared_error` for regression."
+    )
+    max_features: Count | FeatureRule | None = Field(
+        None, description="Features per draw. By default `sqrt` for classes, else `third`."
+    )
+    max_features_fraction: Annotated[float, Field(gt=0, le=1)] | None = Field(
+        None, description="`max_features` as a share of the features."
+    )
+    feature_sampling: Literal["split", "tree"] = Field(
+        "split", description="Draw features anew at each node, or once per member."
+    )
+    feature_replacement: bool = Field(False, description="Draw features with replacement.")
+    bootstrap: bool = Field(True, description="Draw rows with replacement.")
+    max_samples: float = Field(
+        1.0, gt=0, le=10, description="Rows drawn per member, as a ratio of the rows."
+    )
+    stratify: bool = Field(False, description="Keep the class shares in each sample.")
+    max_depth: Count | None = None
+    min_samples_split: Annotated[int, Field(ge=2, le=LARGEST_COUNT)] | Literal["auto"] = Field(
+        "auto", description="Distinct rows that a node needs to be split. `auto` asks the OOB rows."
+    )
+    min_samples_leaf: Count = Field(1, description="Distinct rows that a leaf must hold.")
+    voting: Literal["soft", "hard"] = Field(
+        "soft", description="Average the members' probabilities, or count their votes."
+    )
+    class_weight: Literal["balanced"] | dict[str, Annotated[float, Field(ge=0)]] | None = Field(
+        None, description="`balanced`, or a weight per label; labels left out weigh 1."
+    )
+    learners: list[Learner] = Field(
+        ["tree"], min_length=1, max_length=100, description="Members take turns through this list."
+    )
+    degree: int = Field(1, ge=1, le=30, description="The polynomial degree of `linear` members.")
+    alpha: Annotated[float, Field(ge=0, le=1e12)] | None = Field(
+        None, description="The L2 penalty of `linear` members: 1 for classes, 0 for regression."
+    )
+    random_state: int = Field(0, ge=0, le=2**53 - 1)
+
+    @field_validator("max_features", mode="before")
+    @classmethod
+    def refuse_float(cls, value: Any) -> Any:
+        if isinstance(value, float):
+            raise ValueError(
+                "give a whole count, 'sqrt', 'log2', 'third' or 'all'; "
+                "for a share of the features, use max_features_fraction"
+            )
+        return value
+
+    @model_validator(mode="after")
+    def refuse_contradictions(self) -> Self:
+        if self.max_features is not None and self.max_features_fraction is not None:
+            raise ValueError("give max_features or max_features_fraction, not both")
+        if not self.bootstrap and self.max_samples > 1:
+            raise ValueError("max_samples is a ratio of the rows: without bootstrap, at most 1")
+        return self
+
+
+class JobRequest(StrictRequest):
+    """A training job."""
+
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"dataset_id": "ds_3f2a9c", "target": "churn"}]}
+    )
+
+    dataset_id: str
+    target: str = Field(description="The column to predict. Rows without it are left out.")
+    task: Task | None = Field(None, description="Inferred from the target, where that is clear.")
+    features: Annotated[list[str], Field(min_length=1)] | None = Field(
+        None, description="The columns to use. By default, all but identifiers."
+    )
+    exclude: list[str] | None = Field(None, description="Columns to leave out.")
+    weight_column: str | None = Field(None, description="Weights for the loss and the scores.")
+    group_column: str | None = Field(None, description="A group's rows are sampled together.")
+    holdout_dataset_id: str | None = None
+    holdout_fraction: Annotated[float, Field(gt=0, lt=1)] | None = None
+    cv_folds: Annotated[int, Field(ge=2, le=100)] | None = None
+    grid: dict[str, list[GridValue]] | None = Field(
+        None, description="Values to try per param. The model is the trial with the best OOB score."
+    )
+    variance_repeats: Annotated[int, Field(ge=2, le=100)] | None = Field(
+        None, description="Adds the variance study, on this many disjoint parts of the rows."
+    )
+    alias: Annotated[str, Field(pattern=ALIAS_PATTERN)] | None = Field(
+        None, description="Points this alias at the model on success."
+    )
+    params: Params = Field(default_factory=Params)
+
+    @model_validator(mode="after")
+    def refuse_two_holdouts(self) -> Self:
+        if self.holdout_dataset_id is not None and self.holdout_fraction is not None:
+            raise ValueError("give holdout_dataset_id or holdout_fraction, not both")
+        return self

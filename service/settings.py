@@ -1,0 +1,44 @@
+"""Configuration, read from `FOREST_*` environment variables."""
+
+from typing import Annotated
+
+from joblib import cpu_count
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+MIB = 1 << 20
+GIB = 1 << 30
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="FOREST_", env_ignore_empty=True, frozen=True)
+
+    database_url: SecretStr = SecretStr("sqlite:///forest.db")
+    # joblib's count honours CPU affinity and a container's quota.
+    threads: PositiveInt = Field(default_factory=cpu_count)
+    lease_seconds: PositiveFloat = 30
+    cache_bytes: PositiveInt = 2 * GIB
+
+    api_keys: SecretStr = SecretStr("")
+    predict_keys: SecretStr = SecretStr("")
+
+    dask_scheduler: str | None = None
+
+    # Limits on tables.
+    max_upload_bytes: PositiveInt = 2 * GIB
+    max_decoded_bytes: PositiveInt = 4 * GIB
+    # A node holds its feature in 16 bits.
+    max_columns: Annotated[int, Field(ge=1, le=65_535)] = 50_000
+    max_json_depth: PositiveInt = 16
+
+    # Limits on requests.
+    max_prediction_bytes: PositiveInt = 256 * MIB
+    max_queued_jobs: PositiveInt = 1_000
+
+    # Limits on training. A leaf holds a class in 16 bits.
+    max_classes: Annotated[int, Field(ge=2, le=65_535)] = 1_000
+    max_members: PositiveInt = 10_000
+    max_grid_trials: PositiveInt = 500
+    max_polynomial_terms: PositiveInt = 2_000
+    max_job_seconds: PositiveFloat = 6 * 3600
+    max_model_bytes: PositiveInt = 4 * GIB

@@ -1,0 +1,1 @@
+"""All SQL: datasets, jobs, models and aliases."""

@@ -1,0 +1,1 @@
+"""Bytes to typed columns to a matrix. Knows no trees."""

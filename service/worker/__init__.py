@@ -1,0 +1,1 @@
+"""Runs training jobs from the queue."""
