@@ -1,0 +1,40 @@
+"""Tables out: CSV that is safe to open in a spreadsheet, or exact Parquet."""
+
+from collections.abc import Iterable
+from typing import IO, Literal
+
+import polars as pl
+
+# A spreadsheet runs text that starts with one of these. Signed numbers and bare signs are harmless.
+_FORMULA = r"^(?:[\t\r]|\s*[=@+\-])"
+_HARMLESS = r"^\s*(?:[+\-]+|[=@]|[+\-][$€£]?[0-9.,]+(?:[eE][+\-]?[0-9]+)?%?)\s*$"
+
+
+def write_table(
+    frames: Iterable[pl.DataFrame], file: IO[bytes], format: Literal["csv", "parquet"]
+) -> None:
+    """Writes one or more frames of the same schema as one table."""
+    if format == "parquet":
+        pl.concat(frames).write_parquet(file, compression="snappy")
+        return
+    for index, frame in enumerate(frames):
+        _defused(frame).write_csv(file, include_header=index == 0)
+
+
+def _defused(frame: pl.DataFrame) -> pl.DataFrame:
+    names = _defused_text(pl.Series(frame.columns, dtype=pl.String))
+    return pl.DataFrame(
+        (
+            _defused_text(series.cast(pl.String))
+            if series.dtype in (pl.String, pl.Enum, pl.Categorical)
+            else series
+        ).alias(name)
+        for name, series in zip(names, frame, strict=True)
+    )
+
+
+def _defused_text(text: pl.Series) -> pl.Series:
+    runs = text.str.contains(_FORMULA)
+    if not runs.any():
+        return text
+    return ("'" + text).zip_with(runs & ~text.str.contains(_HARMLESS), text)
