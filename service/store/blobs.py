@@ -1,0 +1,179 @@
+"""Large values, as checksummed chunks.
+
+A blob is written over several short transactions, so that it never holds up a heartbeat, and
+becomes visible in the last of them together with the row that points at it. One that is never
+published expires and is swept.
+"""
+
+import io
+import time
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+from sqlalchemy import Connection, delete, insert, select, update
+
+from service.errors import Damaged, ServiceError, Unavailable
+from service.store.database import BUSY_SECONDS, Database
+from service.store.tables import BlobRow, ChunkRow, new_id
+
+CHUNK_BYTES = 4 << 20
+# Most models fit in one transaction, and so cost one commit.
+CHUNKS_PER_TRANSACTION = 4
+ABANDONED_AFTER_SECONDS = 4 * BUSY_SECONDS
+CONDEMNED = 0.0
+
+
+@dataclass(frozen=True)
+class NewBlob:
+    data: bytes
+    id: str = field(default_factory=lambda: new_id("blob"))
+
+
+class Blobs:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    @contextmanager
+    def publishing(self, *blobs: NewBlob) -> Iterator[Connection]:
+        """Write the blobs, and yield the transaction in which they become permanent."""
+        ids = [blob.id for blob in blobs]
+        headers = [
+            {"id": blob.id, "size_bytes": len(blob.data), "checksum": zlib.crc32(blob.data)}
+            for blob in blobs
+        ]
+        chunks = [
+            {"blob_id": blob.id, "position": position, "data": view[start : start + CHUNK_BYTES]}
+            for blob in blobs
+            for view in [memoryview(blob.data)]
+            for position, start in enumerate(range(0, len(view), CHUNK_BYTES))
+        ]
+        starts = range(0, max(len(chunks), 1), CHUNKS_PER_TRANSACTION)
+        try:
+            for start in starts:
+                is_last = start == starts[-1]
+                expiry = None if is_last else self._database.now + ABANDONED_AFTER_SECONDS
+                with self._database.write() as connection:
+                    began = time.monotonic()
+                    if start == 0:
+                        connection.execute(insert(BlobRow).values(expires_at=expiry), headers)
+                    else:
+                        self._keep(connection, ids, expiry)
+                    for chunk in chunks[start : start + CHUNKS_PER_TRANSACTION]:
+                        connection.execute(insert(ChunkRow), chunk)
+                    if is_last:
+                        yield connection
+                if not is_last:
+                    self._let_others_write(began)
+        except Exception:
+            if len(starts) > 1:
+                self._abandon(ids)
+            raise
+
+    def read(self, blob_id: str, owner: str) -> bytes | None:
+        """None if it was deleted meanwhile. `owner` names it in an error."""
+        header_query = select(BlobRow.size_bytes, BlobRow.checksum).where(
+            BlobRow.id == blob_id, BlobRow.expires_at.is_(None)
+        )
+        with self._database.read() as connection:
+            header = connection.execute(header_query).first()
+            if header is None:
+                return None
+            # Unlike a join of the chunks, this never holds the blob twice.
+            buffer = io.BytesIO()
+            for position in range(-(-header.size_bytes // CHUNK_BYTES)):
+                chunk = connection.scalar(
+                    select(ChunkRow.data).where(
+                        ChunkRow.blob_id == blob_id, ChunkRow.position == position
+                    )
+                )
+                if not isinstance(chunk, bytes):
+                    break
+                buffer.write(chunk)
+            data = buffer.getvalue()
+            if (len(data), zlib.crc32(data)) == tuple(header):
+                return data
+            if connection.execute(header_query).first() is None:
+                return None
+        raise Damaged(
+            "damaged_blob",
+            f"The stored data of {owner} is damaged: it fails its checksum. "
+            "Restore the database from a backup, or delete this and make it again.",
+        )
+
+    def condemn(self, connection: Connection, ids: Sequence[str]) -> None:
+        """Call in the transaction that deletes their owner, and `purge` after it."""
+        connection.execute(update(BlobRow).where(BlobRow.id.in_(ids)).values(expires_at=CONDEMNED))
+
+    def purge(self, ids: Sequence[str]) -> None:
+        """Free condemned blobs. What an outage leaves undone, a sweep finishes."""
+        with suppress(Unavailable):
+            for blob_id in ids:
+                self._purge(blob_id)
+
+    def sweep(self) -> int:
+        """Free what killed writers and deleters left behind. Returns the number of blobs."""
+        with self._database.read() as connection:
+            ids = connection.scalars(
+                select(BlobRow.id).where(BlobRow.expires_at < self._database.now)
+            ).all()
+        for blob_id in ids:
+            with self._database.write() as connection:
+                connection.execute(
+                    update(BlobRow)
+                    .where(BlobRow.id == blob_id, BlobRow.expires_at < self._database.now)
+                    .values(expires_at=CONDEMNED)
+                )
+            self._purge(blob_id)
+        return len(ids)
+
+    def _keep(self, connection: Connection, ids: list[str], expiry: object) -> None:
+        kept = connection.execute(
+            update(BlobRow)
+            .where(BlobRow.id.in_(ids), BlobRow.expires_at > CONDEMNED)
+            .values(expires_at=expiry)
+        )
+        if kept.rowcount != len(ids):
+            raise Unavailable(
+                "write_stalled", "The write stalled for so long that it was dropped. Try again."
+            )
+
+    def _abandon(self, ids: list[str]) -> None:
+        with suppress(ServiceError):
+            with self._database.write() as connection:
+                # A commit whose answer was lost may have published them after all.
+                connection.execute(
+                    update(BlobRow)
+                    .where(BlobRow.id.in_(ids), BlobRow.expires_at.is_not(None))
+                    .values(expires_at=CONDEMNED)
+                )
+            self.purge(ids)
+
+    def _purge(self, blob_id: str) -> None:
+        condemned = select(BlobRow.id).where(BlobRow.id == blob_id, BlobRow.expires_at == CONDEMNED)
+        of_blob = ChunkRow.blob_id == blob_id
+        # From the end, where SQLite can cut the file short without moving other pages.
+        last_positions = (
+            select(ChunkRow.position)
+            .where(of_blob)
+            .order_by(ChunkRow.position.desc())
+            .limit(CHUNKS_PER_TRANSACTION)
+        )
+        while True:
+            with self._database.write() as connection:
+                began = time.monotonic()
+                if connection.scalar(condemned.with_for_update()) is None:
+                    return
+                deleted = connection.execute(
+                    delete(ChunkRow).where(of_blob, ChunkRow.position.in_(last_positions))
+                )
+                if deleted.rowcount < CHUNKS_PER_TRANSACTION:
+                    connection.execute(delete(BlobRow).where(BlobRow.id == blob_id))
+                    return
+            self._let_others_write(began)
+
+    def _let_others_write(self, began: float) -> None:
+        # SQLite's waiters poll and do not queue, so back-to-back transactions would starve them.
+        if self._database.is_sqlite:
+            time.sleep(time.monotonic() - began)

@@ -1,0 +1,157 @@
+"""Connections and transactions: all that differs between SQLite and Postgres."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sqlalchemy import URL, Connection, Double, create_engine, event, exc, literal_column, make_url
+
+from service.errors import Damaged, InvalidInput, Unavailable
+from service.settings import Settings
+
+BUSY_SECONDS = 15
+# Postgres advisory locks are named by numbers; this one spells "forest".
+ADVISORY_LOCK = int.from_bytes(b"forest")
+
+SQLITE_PRAGMAS = (
+    # Older SQLite versions have a race between processes in WAL mode. Of the rollback journals,
+    # this one is durable with no sync of the folder.
+    "journal_mode = TRUNCATE",
+    "synchronous = FULL",
+    "foreign_keys = ON",
+    # Freed pages are cut off the file; some builds would first overwrite them.
+    "secure_delete = OFF",
+)
+# These hold for the file's life: large pages for blobs, and a file that shrinks on deletion.
+SQLITE_CREATION_PRAGMAS = ("page_size = 16384", "auto_vacuum = FULL")
+
+# Without these, a vanished server holds a request for minutes. The URL may override them.
+POSTGRES_DEFAULTS = {
+    "application_name": "forest-service",
+    "connect_timeout": "3",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "tcp_user_timeout": "20000",
+}
+
+
+def parse_url(text: str) -> URL:
+    remedy = "Write sqlite:///forest.db or postgresql://USER:PASSWORD@HOST/DATABASE."
+    try:
+        url = make_url(text)
+    except (exc.ArgumentError, ValueError):
+        # The library's message may quote the password.
+        raise InvalidInput("bad_setting", f"FOREST_DATABASE_URL is not a URL. {remedy}") from None
+    backend = url.get_backend_name()
+    if backend in ("postgres", "postgresql"):
+        if "@" in (url.host or ""):
+            raise InvalidInput(
+                "bad_setting", "In FOREST_DATABASE_URL, write a password's @ as %40."
+            )
+        return url.set(drivername="postgresql+psycopg", query={**POSTGRES_DEFAULTS, **url.query})
+    if backend == "sqlite" and url.database not in (None, "", ":memory:"):
+        return url.set(drivername="sqlite")
+    raise InvalidInput(
+        "bad_setting", f"FOREST_DATABASE_URL must name a SQLite file or a Postgres server. {remedy}"
+    )
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        self.url = parse_url(settings.database_url.get_secret_value())
+        self.is_sqlite = self.url.drivername == "sqlite"
+        self.lease_seconds = settings.lease_seconds
+        self.now = literal_column(
+            "((julianday('now') - 2440587.5) * 86400.0)"
+            if self.is_sqlite
+            else "date_part('epoch', clock_timestamp())",
+            Double,
+        )
+        self.engine = create_engine(
+            self.url,
+            # A read is then one statement; `write` opens its transactions itself.
+            isolation_level="AUTOCOMMIT",
+            connect_args={"timeout": BUSY_SECONDS} if self.is_sqlite else {},
+            pool_pre_ping=not self.is_sqlite,
+            pool_timeout=BUSY_SECONDS,
+            max_overflow=-1 if self.is_sqlite else 10,
+            hide_parameters=True,
+        )
+        event.listen(self.engine, "connect", self._configure)
+
+    def _configure(self, connection: Any, _record: Any) -> None:
+        if not self.is_sqlite:
+            # A frozen process must not keep its row locks much longer than its lease.
+            milliseconds = int(1000 * min(max(self.lease_seconds, 5), 3600))
+            connection.execute(f"SET idle_in_transaction_session_timeout = {milliseconds}")
+            return
+        is_new = connection.execute("PRAGMA page_count").fetchone()[0] == 0
+        for pragma in (SQLITE_CREATION_PRAGMAS if is_new else ()) + SQLITE_PRAGMAS:
+            connection.execute(f"PRAGMA {pragma}")
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """A connection on which each statement stands alone and holds no lock afterwards."""
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except (exc.IntegrityError, exc.ProgrammingError, exc.DataError):
+            # Faults of a statement, which waiting would not cure.
+            raise
+        except exc.DBAPIError as error:
+            raise describe_failure(error.orig) from error
+        except exc.TimeoutError as error:
+            raise Unavailable(
+                "database_busy", "Every database connection is in use. Try again shortly."
+            ) from error
+
+    @contextmanager
+    def write(self, *, serial: bool = False) -> Iterator[Connection]:
+        """A transaction. `serial` ones run one at a time, so that a check holds until the commit.
+
+        On SQLite all are serial.
+        """
+        with self.read() as connection, connection.begin():
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
+            if serial:
+                self.serialize(connection)
+            yield connection
+
+    def serialize(self, connection: Connection) -> None:
+        """Make the rest of an open transaction serial."""
+        if not self.is_sqlite:
+            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({ADVISORY_LOCK})")
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def describe_failure(error: BaseException | None) -> Unavailable | Damaged:
+    """A driver's error in words for users. The driver's own, which name hosts, stay the cause."""
+    # The low byte is SQLite's primary result code.
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    state = getattr(error, "sqlstate", None)
+    if code == sqlite3.SQLITE_FULL or state == "53100":
+        return Unavailable(
+            "storage_full",
+            "The database's disk is full, so nothing was stored. "
+            "Free some space, or delete datasets or models, and try again.",
+        )
+    if code == sqlite3.SQLITE_IOERR:
+        return Unavailable(
+            "storage_failed",
+            "The database's disk refused a read or write. It may be full or past a quota; "
+            "check it and try again.",
+        )
+    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or state in ("XX001", "XX002"):
+        return Damaged("database_damaged", "The database is damaged. Restore it from a backup.")
+    if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+        return Unavailable(
+            "database_busy", "Another process keeps the database locked. Try again shortly."
+        )
+    if code == sqlite3.SQLITE_READONLY or state == "25006":
+        return Unavailable(
+            "database_read_only", "The database is read-only. Make it writable and try again."
+        )
+    return Unavailable("database_unavailable", "The database cannot be reached. Try again shortly.")

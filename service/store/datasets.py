@@ -1,0 +1,78 @@
+"""Uploaded tables: a description and a Parquet file each."""
+
+from sqlalchemy import delete, insert, or_, select
+
+from service.errors import Conflict
+from service.store.blobs import Blobs, NewBlob
+from service.store.database import Database
+from service.store.records import (
+    UNFINISHED,
+    DatasetRecord,
+    Json,
+    Page,
+    columns_of,
+    not_found,
+    read_page,
+    to_record,
+)
+from service.store.tables import DatasetRow, JobRow, new_id
+
+COLUMNS = columns_of(DatasetRecord, DatasetRow)
+
+
+class Datasets:
+    def __init__(self, database: Database, blobs: Blobs) -> None:
+        self._database = database
+        self._blobs = blobs
+
+    def add(self, description: Json, parquet: bytes) -> DatasetRecord:
+        blob = NewBlob(parquet)
+        statement = insert(DatasetRow).values(
+            id=new_id("ds"),
+            created_at=self._database.now,
+            blob_id=blob.id,
+            size_bytes=len(parquet),
+            description=description,
+        )
+        with self._blobs.publishing(blob) as connection:
+            return to_record(DatasetRecord, connection.execute(statement.returning(*COLUMNS)).one())
+
+    def get(self, dataset_id: str) -> DatasetRecord:
+        with self._database.read() as connection:
+            row = connection.execute(select(*COLUMNS).where(DatasetRow.id == dataset_id)).first()
+        if row is None:
+            raise not_found("dataset", dataset_id)
+        return to_record(DatasetRecord, row)
+
+    def page(self, limit: int, cursor: str | None = None) -> Page[DatasetRecord]:
+        with self._database.read() as connection:
+            return read_page(connection, DatasetRecord, DatasetRow, limit, cursor)
+
+    def parquet(self, dataset_id: str) -> bytes:
+        with self._database.read() as connection:
+            blob_id = connection.scalar(
+                select(DatasetRow.blob_id).where(DatasetRow.id == dataset_id)
+            )
+        data = self._blobs.read(blob_id, f"dataset {dataset_id}") if blob_id else None
+        if data is None:
+            raise not_found("dataset", dataset_id)
+        return data
+
+    def delete(self, dataset_id: str) -> None:
+        users = select(JobRow.id).where(
+            JobRow.status.in_(UNFINISHED),
+            or_(JobRow.dataset_id == dataset_id, JobRow.holdout_dataset_id == dataset_id),
+        )
+        with self._database.write(serial=True) as connection:
+            if job_id := connection.scalar(users.limit(1)):
+                raise Conflict(
+                    "dataset_in_use",
+                    f"Job {job_id} still needs this dataset. Wait for it to end, or cancel it.",
+                )
+            blob_ids = connection.scalars(
+                delete(DatasetRow).where(DatasetRow.id == dataset_id).returning(DatasetRow.blob_id)
+            ).all()
+            if not blob_ids:
+                raise not_found("dataset", dataset_id)
+            self._blobs.condemn(connection, blob_ids)
+        self._blobs.purge(blob_ids)
