@@ -17,6 +17,8 @@ class Settings(BaseSettings):
     # joblib's count honours CPU affinity and a container's quota.
     threads: PositiveInt = Field(default_factory=cpu_count)
     lease_seconds: PositiveFloat = 30
+    # Training yields the CPU to predictions on the same machine.
+    worker_niceness: Annotated[int, Field(ge=0, le=19)] = 10
     cache_bytes: PositiveInt = 2 * GIB
 
     api_keys: SecretStr = SecretStr("")
