@@ -1,0 +1,183 @@
+"""Growing members on a Dask cluster.
+
+Each Dask worker gets a copy of the shared value under a key of its own, and its tasks are pinned to
+it. Replicas of one key would be dropped by the scheduler between tasks and sent again, and a worker
+that joined later would stay idle. Tasks are pure functions, so one whose worker is lost simply runs
+again elsewhere.
+"""
+
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from service.errors import ServiceError
+
+CONNECT_SECONDS = 10
+WORKER_WAIT_SECONDS = 60
+POLL_SECONDS = 0.25
+TASKS_PER_THREAD = 3
+MAX_LOSSES = 3
+
+
+@contextmanager
+def connect(address: str, check: Callable[[], None]) -> Iterator["DaskExecutor"]:
+    """TLS comes from Dask's own configuration. `check` is called during waits, and may raise."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ServiceError(
+            "dask_not_installed",
+            "FOREST_DASK_SCHEDULER is set, but the worker lacks Dask. Install the [dask] extra.",
+        ) from None
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise unreachable() from error
+    with client:
+        try:
+            yield DaskExecutor(client, check)
+        except Exception as error:
+            if isinstance(error, OSError) or client.status != "running":
+                raise unreachable() from error
+            raise
+
+
+def unreachable() -> ServiceError:
+    return ServiceError(
+        "dask_unreachable",
+        "The Dask scheduler cannot be reached. Check that it runs, and the worker's "
+        "FOREST_DASK_SCHEDULER and TLS settings; then submit the job again.",
+    )
+
+
+@dataclass
+class Shared:
+    """A value and its copies by worker, which the cluster frees when this is freed."""
+
+    value: Any
+    copies: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Parcel:
+    """Opaque to Dask, which would take a tuple or list apart."""
+
+    content: Any
+
+
+@dataclass
+class Task:
+    item: Any
+    worker: str = ""
+    future: Any = None
+    losses: int = 0
+
+
+def run_task(function: Callable[[Any, Any], Any], value: Parcel, item: Parcel) -> Any:
+    return function(value.content, item.content)
+
+
+class DaskExecutor:
+    def __init__(self, client: Any, check: Callable[[], None]) -> None:
+        self._client = client
+        self._check = check
+        self._threads: dict[str, int] = {}
+        self._next_look = 0.0
+
+    def share(self, value: Any) -> object:
+        return Shared(value)
+
+    def map(
+        self, function: Callable[[Any, Any], Any], shared: Any, items: Iterable[Any]
+    ) -> Generator[Any, None, None]:
+        remaining = iter(items)
+        tasks: deque[Task] = deque()
+        try:
+            while True:
+                room = TASKS_PER_THREAD * sum(self._workers().values()) - len(tasks)
+                tasks.extend(map(Task, islice(remaining, max(room, 0))))
+                if not tasks:
+                    return
+                for task in tasks:
+                    if task.future is None or self._is_lost(task):
+                        self._submit(task, tasks, function, shared)
+                try:
+                    result = tasks[0].future.result(POLL_SECONDS)
+                except Exception as error:
+                    if not isinstance(error, TimeoutError) and not self._is_lost(tasks[0]):
+                        raise
+                    self._check()
+                else:
+                    tasks.popleft()
+                    yield result
+        finally:
+            # Dask cancels a task once nobody holds its future.
+            for task in tasks:
+                if task.future is not None:
+                    task.future.release()
+
+    def _is_lost(self, task: Task) -> bool:
+        from distributed import KilledWorker
+
+        status = task.future.status
+        if status == "error":
+            return isinstance(task.future.exception(), KilledWorker | CancelledError)
+        return status in ("cancelled", "lost") or task.worker not in self._threads
+
+    def _submit(self, task: Task, tasks: Iterable[Task], function: Any, shared: Shared) -> None:
+        if task.future is not None:
+            task.future.release()
+            task.future = None
+            task.losses += 1
+            self._next_look = 0.0
+        while task.losses < MAX_LOSSES:
+            threads = self._workers()
+            load = Counter(t.worker for t in tasks if t.future is not None and not t.future.done())
+            task.worker = min(threads, key=lambda worker: load[worker] / threads[worker])
+            try:
+                copy = self._copy_on(task.worker, shared)
+            except (OSError, KeyError):
+                # The worker has just gone.
+                task.losses += 1
+                time.sleep(POLL_SECONDS)
+                continue
+            task.future = self._client.submit(
+                run_task, function, copy, Parcel(task.item), workers=[task.worker], pure=False
+            )
+            return
+        raise ServiceError(
+            "dask_worker_lost",
+            f"The same work lost its Dask worker {MAX_LOSSES} times, most likely for lack of "
+            "memory. Each Dask worker must hold the whole binned table.",
+        )
+
+    def _copy_on(self, worker: str, shared: Shared) -> Any:
+        copy = shared.copies.get(worker)
+        if copy is None or copy.status != "finished":
+            copy = shared.copies[worker] = self._client.scatter(
+                Parcel(shared.value), workers=[worker], hash=False, direct=False, timeout=1
+            )
+        return copy
+
+    def _workers(self) -> dict[str, int]:
+        """The live workers, with their threads. Waits for one if there is none."""
+        deadline = time.monotonic() + WORKER_WAIT_SECONDS
+        while time.monotonic() > self._next_look:
+            self._threads = self._client.nthreads()
+            if self._threads:
+                self._next_look = time.monotonic() + POLL_SECONDS
+                break
+            if time.monotonic() > deadline:
+                raise ServiceError(
+                    "dask_no_workers",
+                    f"The Dask cluster had no worker for {WORKER_WAIT_SECONDS} seconds. "
+                    "Start one, and submit the job again.",
+                )
+            self._check()
+            time.sleep(POLL_SECONDS)
+        return self._threads
