@@ -1,0 +1,160 @@
+"""Numbers become ranks, once, so that growing and predicting compare only small integers.
+
+Rank 0 is missing. A number's rank is one more than the count of its feature's thresholds below
+it; a level's rank is one more than its code. Bins never look at the target.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from service.forest.compiling import inlined, kernel
+from service.forest.executor import blocks, for_each, on_threads
+
+MISSING = 0
+TOP_RANK = 65_535
+SEARCHES_AT_ONCE = 64
+VALUES_PER_TASK = 1 << 17
+
+
+class Bins(NamedTuple):
+    thresholds: np.ndarray  # float64, ascending within a feature; a value equal to one is below it
+    starts: np.ndarray  # int64 (features + 1): where each feature's thresholds begin
+    n_levels: np.ndarray  # int32 (features): 0 for a number
+
+
+class Binned(NamedTuple):
+    """The training rows' ranks, in both layouts.
+
+    A large node reads a few features of most rows, which is cheapest by feature. A small node and
+    all its descendants read the same few rows, which then stay in the cache if stored by row.
+    """
+
+    bins: Bins
+    ranks: np.ndarray  # uint16 (2 * rows * features): by feature, then by row
+    n_rows: int
+    n_features: int
+
+    @property
+    def by_row(self) -> np.ndarray:
+        return self.ranks[self.n_rows * self.n_features :].reshape(self.n_rows, self.n_features)
+
+
+def bin_matrix(matrix: np.ndarray, n_levels: np.ndarray, threads: int) -> Binned:
+    n_rows, n_features = matrix.shape
+    ranks = np.empty(2 * matrix.size, np.uint16)
+    by_feature = ranks[: matrix.size].reshape(n_features, n_rows)
+
+    def bin_features(features: slice) -> Bins:
+        columns = np.require(matrix.T[features], np.float64, "CW")
+        bins = choose_bins(columns, n_levels[features])
+        rank_columns(columns, bins, by_feature[features].reshape(-1), n_rows, 1, search_space())
+        return bins
+
+    parts = list(on_threads(bin_features, blocks(n_features, VALUES_PER_TASK // n_rows), threads))
+    bins = Bins(
+        np.concatenate([part.thresholds for part in parts]),
+        starts_of(np.concatenate([np.diff(part.starts) for part in parts])),
+        n_levels,
+    )
+    binned = Binned(bins, ranks, n_rows, n_features)
+    for_each(
+        lambda rows: np.copyto(binned.by_row[rows], by_feature[:, rows].T),
+        blocks(n_rows, max(4 * VALUES_PER_TASK // n_features, 64)),
+        threads,
+    )
+    return binned
+
+
+def rank_rows(matrix: np.ndarray, bins: Bins) -> np.ndarray:
+    """The ranks of new rows, shaped (rows, features)."""
+    ranks = np.empty(matrix.size, np.uint16)
+    columns = np.ascontiguousarray(matrix.T)
+    if not columns.flags.writeable:  # Numba would compile anew for a read-only array
+        columns = columns.copy()
+    rank_columns(columns, bins, ranks, 1, matrix.shape[1], search_space())
+    return ranks.reshape(matrix.shape)
+
+
+def starts_of(lengths: np.ndarray) -> np.ndarray:
+    """Where each of these consecutive runs starts, and where the last ends."""
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=starts[1:])
+    return starts
+
+
+def search_space() -> np.ndarray:
+    return np.empty(SEARCHES_AT_ONCE, np.uint32)
+
+
+def choose_bins(columns: np.ndarray, n_levels: np.ndarray) -> Bins:
+    n_features, n_rows = columns.shape
+    thresholds = np.empty(n_features * min(n_rows, TOP_RANK))
+    starts = np.zeros(n_features + 1, np.int64)
+    place_thresholds(np.sort(columns, axis=1), Bins(thresholds, starts, n_levels))
+    return Bins(thresholds[: starts[-1]].copy(), starts, n_levels)
+
+
+@kernel
+def place_thresholds(sorted_columns: np.ndarray, bins: Bins) -> None:
+    """Put a threshold midway in each gap between values, or in evenly spaced gaps if too many."""
+    placed = 0
+    for feature in range(len(sorted_columns)):
+        values = sorted_columns[feature]
+        n_distinct = 0 if bins.n_levels[feature] else move_distinct_to_front(values)
+        n_bins = min(n_distinct, TOP_RANK)
+        for rank in range(1, n_bins):
+            gap = rank if n_bins == n_distinct else rank * n_distinct // n_bins
+            below, above = values[gap - 1], values[gap]
+            middle = below / 2 + above / 2
+            bins.thresholds[placed] = middle if below <= middle < above else below
+            placed += 1
+        bins.starts[feature + 1] = placed
+
+
+@inlined
+def move_distinct_to_front(values: np.ndarray) -> int:
+    n_distinct, previous = 0, -np.inf
+    for i in range(len(values)):
+        value = values[i]
+        values[n_distinct] = value
+        n_distinct += value > previous  # false of NaN, which sorts last
+        previous = value
+    return n_distinct
+
+
+@kernel
+def rank_columns(
+    columns: np.ndarray,
+    bins: Bins,
+    ranks: np.ndarray,
+    feature_stride: int,
+    row_stride: int,
+    below: np.ndarray,
+) -> None:
+    for feature in range(len(columns)):
+        thresholds = bins.thresholds[bins.starts[feature] : bins.starts[feature + 1]]
+        for first in range(0, columns.shape[1], SEARCHES_AT_ONCE):
+            values = columns[feature][first : first + SEARCHES_AT_ONCE]
+            count_below(values, thresholds, below)
+            n_levels = bins.n_levels[feature]
+            for i in range(len(values)):
+                if n_levels:
+                    rank = np.int64(values[i]) + 1 if 0 <= values[i] < n_levels else MISSING
+                else:
+                    rank = (np.int64(below[i]) + 1) * (values[i] == values[i])
+                ranks[np.uint64(feature * feature_stride + (first + i) * row_stride)] = rank
+
+
+@inlined
+def count_below(values: np.ndarray, thresholds: np.ndarray, below: np.ndarray) -> None:
+    """Binary searches side by side and without branches, so that their cache misses overlap."""
+    for i in range(len(values)):
+        below[i] = 0
+    remaining = len(thresholds)
+    while remaining:
+        step = (remaining + 1) // 2
+        pivots = thresholds[step - 1 :]
+        for i in range(len(values)):
+            below[i] += step & -np.int64(pivots[below[i]] < values[i])
+        remaining -= step

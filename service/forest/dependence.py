@@ -1,0 +1,65 @@
+"""Partial dependence, by Friedman's weighted traversal.
+
+A split on the chosen feature sends each grid value its own way. Any other split sends it both ways,
+in the proportions of the training weight. So it needs no rows, and one pass serves the whole grid.
+"""
+
+import numpy as np
+
+from service.forest.binning import rank_rows
+from service.forest.compiling import kernel
+from service.forest.forest import Forest
+from service.forest.trees import Outputs, Routes, add_leaf, feature_of, goes_right, left_child
+
+POINTS_AT_ONCE = 62  # a bit each
+BRANCH = np.dtype([("position", np.int64), ("points", np.int64), ("share", np.float64)])
+
+
+def mean_along(forest: Forest, feature: int, grid: np.ndarray) -> np.ndarray:
+    """The mean prediction with the feature set to each grid value, shaped (grid, width)."""
+    matrix = np.full((len(grid), forest.n_features), np.nan)
+    matrix[:, feature] = grid
+    ranks = rank_rows(matrix, forest.bins)[:, feature].copy()
+    sums = np.zeros((len(grid), forest.width))
+    waiting = np.empty(forest.depths.max() + 2, BRANCH)
+    for tree in range(forest.n_trees):
+        weights = forest.node_weights(tree)
+        for first in range(0, len(grid), POINTS_AT_ONCE):
+            part = slice(first, first + POINTS_AT_ONCE)
+            add_tree(
+                forest.routes, forest.outputs, tree, weights, feature, ranks[part], waiting,
+                sums[part],
+            )  # fmt: skip
+    return sums / forest.n_trees
+
+
+@kernel
+def add_tree(
+    routes: Routes, outputs: Outputs, tree: int, weights: np.ndarray, feature: int,
+    ranks: np.ndarray, waiting: np.ndarray, sums: np.ndarray,
+) -> None:  # fmt: skip
+    root, order_start = routes.roots[tree], tree * routes.order_offsets[-1]
+    branch, top = waiting[0], 0
+    branch["position"], branch["points"], branch["share"] = root, (1 << len(ranks)) - 1, 1.0
+    while top >= 0:
+        branch = waiting[top]
+        position, points, share = branch["position"], branch["points"], branch["share"]
+        node = routes.nodes[position]
+        top -= 1
+        if node < 0:
+            for point in range(len(ranks)):
+                if (points >> point) & 1:
+                    add_leaf(outputs, ~node, share, sums, point)
+            continue
+        rightward = 0
+        if feature_of(node) == feature:
+            for point in range(len(ranks)):
+                rightward |= goes_right(routes, order_start, node, ranks[point]) << point
+        for side in range(2):
+            branch, child = waiting[top + 1], left_child(node) + side
+            branch["position"], branch["points"], branch["share"] = child, points, share
+            if feature_of(node) == feature:
+                branch["points"] &= rightward if side else ~rightward
+            else:
+                branch["share"] *= weights[child - root] / weights[position - root]
+            top += branch["points"] != 0

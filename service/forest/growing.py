@@ -1,0 +1,186 @@
+"""Grows one tree in one kernel call."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from service.forest.binning import TOP_RANK, Binned
+from service.forest.compiling import inlined, kernel
+from service.forest.criteria import Channels, Node, describe_classes, describe_numbers
+from service.forest.lanes import WIDTH, load, store
+from service.forest.sampling import Sample, derive
+from service.forest.splitting import NO_GAIN, Rows, Rules, Search, find_split, settle
+from service.forest.tallying import STRIDE
+from service.forest.trees import LEAF, MISSING_GOES_RIGHT, RIGHT_COMES_FIRST, SPLIT, Trees
+
+# The smaller child is grown first, so at most log2(rows) nodes ever wait.
+MOST_WAITING = 34
+WAITING = np.dtype(
+    [(name, np.int64) for name in ("start", "n_rows", "depth", "n_candidates", "parent_rows")]
+    + [("seed", np.uint64)]
+)
+
+
+class Grown(NamedTuple):
+    tree: Trees
+    gains: np.ndarray  # float64 (features): the impurity that each feature's splits removed
+    joins: np.ndarray  # int32 (leaves): rows in the lowest node over a leaf and the one before
+
+
+def grow_tree(
+    binned: Binned,
+    order_offsets: np.ndarray,
+    order: np.ndarray,
+    sample: Sample,
+    targets: np.ndarray,
+    features: np.ndarray,
+    rules: Rules,
+    seed: np.uint64,
+) -> Grown:
+    """Grow a tree on some features. `targets` are the sampled rows', and classes come sorted."""
+    n_rows = len(sample.rows)
+    padded = n_rows + 2 * WIDTH
+    rows = Rows(np.zeros(2 * padded, np.int32), np.empty(2 * padded), np.empty(2 * padded))
+    for buffer, first_half in zip(rows, (sample.rows, sample.weights, targets), strict=True):
+        buffer[:n_rows] = first_half
+    n_channels = max(rules.n_classes, 2) + 1
+    channels = Channels(
+        totals=np.zeros(n_channels + WIDTH),
+        ends=np.zeros(n_channels, np.int64),
+        signal=np.empty(0 if rules.n_classes else padded),
+        left=np.zeros(n_channels * STRIDE),
+    )
+    gathered = np.zeros((2, padded + WIDTH), np.int32)
+    ones = np.ones(n_rows if rules.min_leaf > 1 else 0)
+    search = Search(binned, order_offsets, order, rules, rows, channels, gathered, ones)
+
+    candidates = np.empty((MOST_WAITING, len(features) + WIDTH), np.int32)
+    candidates[0, : len(features)] = features
+    waiting = np.empty(MOST_WAITING, WAITING)
+    waiting[0] = (0, n_rows, 0, len(features), np.iinfo(np.int32).max, seed)
+
+    n_sparse = n_rows if rules.n_classes > 2 else 0
+    tree = Trees(
+        kinds=np.empty(2 * n_rows, np.uint8),
+        features=np.empty(n_rows, np.uint16),
+        cuts=np.empty(n_rows, np.uint16),
+        weights=np.empty(n_rows, np.float32),
+        n_values=np.empty(n_sparse, np.uint16),
+        classes=np.empty(n_sparse, np.uint16),
+        values=np.empty(n_rows),
+        orders=order,
+    )
+    grown = Grown(tree, np.zeros(binned.n_features), np.empty(n_rows, np.int32))
+    n_leaves, n_values = grow(search, candidates, waiting, grown)
+    used = (2 * n_leaves - 1, n_leaves - 1, n_leaves - 1, n_leaves, n_leaves, n_values, n_values)
+    trimmed = [array[:length].copy() for array, length in zip(tree[:-1], used, strict=True)]
+    return Grown(Trees._make([*trimmed, order]), grown.gains, grown.joins[:n_leaves])
+
+
+@kernel
+def grow(
+    search: Search, candidates: np.ndarray, waiting: np.ndarray, grown: Grown
+) -> tuple[int, int]:
+    """A node's split depends only on the path to it, so a size limit gives the full tree's top."""
+    rules, rows, tree = search.rules, search.rows, grown.tree
+    half = len(rows.indexes) // 2
+    n_splits = n_leaves = n_values = top = 0
+    grown.joins[0] = waiting[0]["parent_rows"]
+    while top >= 0:
+        task = waiting[np.uint64(top)]
+        start, n_rows, depth, seed = task["start"], task["n_rows"], task["depth"], task["seed"]
+        if rules.n_classes:
+            node = describe_classes(rows.weights, rows.targets, start, n_rows, search.channels)
+        else:
+            node = describe_numbers(rows.weights, rows.targets, start, n_rows, search.channels)
+
+        if may_split(rules, node, depth):
+            own_candidates = candidates[np.uint64(top)]
+            split, n_candidates = find_split(
+                search, node, own_candidates, task["n_candidates"], derive(seed, 0)
+            )
+            if split.gain > NO_GAIN:
+                ranks = search.gathered[np.uint64(split.slot)]
+                cut, missing_right, n_left = settle(split, n_rows, ranks)
+                left_start = start + half if start < half else start - half
+                partition(rows, node, ranks, cut, missing_right, left_start, left_start + n_left)
+
+                right_first = np.int64(2 * n_left > n_rows)
+                tree.kinds[n_splits + n_leaves] = (
+                    SPLIT | MISSING_GOES_RIGHT * missing_right | RIGHT_COMES_FIRST * right_first
+                )
+                tree.features[n_splits], tree.cuts[n_splits] = split.feature, cut
+                grown.gains[np.uint64(split.feature)] += max(split.gain, 0.0)
+                n_splits += 1
+
+                for side in range(2):
+                    child = waiting[np.uint64(top + (1 ^ side ^ right_first))]
+                    child["start"] = left_start + side * n_left
+                    child["n_rows"] = n_rows - n_left if side else n_left
+                    child["depth"], child["parent_rows"] = depth + 1, n_rows
+                    child["n_candidates"], child["seed"] = n_candidates, derive(seed, 1 + side)
+                top += 1
+                for i in range(0, n_candidates, WIDTH):
+                    store(candidates[np.uint64(top)], i, load(own_candidates, i))
+                continue
+
+        tree.kinds[n_splits + n_leaves] = LEAF
+        n_values += write_leaf(search, node, tree, n_leaves, n_values)
+        n_leaves += 1
+        top -= 1
+        if top >= 0:
+            grown.joins[n_leaves] = waiting[np.uint64(top)]["parent_rows"]
+    return n_leaves, n_values
+
+
+@inlined
+def may_split(rules: Rules, node: Node, depth: int) -> bool:
+    large_enough = node.n_rows >= max(rules.min_split, 2 * rules.min_leaf)
+    return (node.n_channels > 1) & large_enough & (depth < rules.max_depth)
+
+
+@inlined
+def partition(
+    rows: Rows,
+    node: Node,
+    gathered: np.ndarray,
+    cut: int,
+    missing_right: int,
+    left: int,
+    right: int,
+) -> None:
+    """Deal the node's rows out to its children, in order and without branches."""
+    for i in range(node.n_rows):
+        rank = np.int64(gathered[WIDTH + i])
+        goes_right = np.int64((rank - missing_right) & TOP_RANK > cut - missing_right)
+        source, place = np.uint64(node.start + i), np.uint64(left + ((right - left) & -goes_right))
+        rows.indexes[place] = rows.indexes[source]
+        rows.weights[place] = rows.weights[source]
+        rows.targets[place] = rows.targets[source]
+        left += 1 - goes_right
+        right += goes_right
+
+
+@inlined
+def write_leaf(search: Search, node: Node, tree: Trees, leaf: int, first_value: int) -> int:
+    """Returns how many values it wrote. A hard vote between equals goes to the first class."""
+    rules, totals, targets = search.rules, search.channels.totals, search.rows.targets
+    tree.weights[leaf] = node.weight
+    if not rules.n_classes:
+        tree.values[leaf] = targets[np.uint64(node.start)] + totals[1] / node.weight
+        return 1
+    first, end, weight = 0, node.n_channels, node.weight
+    if rules.hard:
+        for channel in range(1, node.n_channels):
+            first = channel if totals[channel] > totals[first] else first
+        end, weight = first + 1, totals[first]
+    if rules.n_classes == 2:
+        last_label = targets[np.uint64(node.start + search.channels.ends[end - 1])]
+        tree.values[leaf] = last_label * totals[end - 1] / weight
+        return 1
+    for channel in range(first, end):
+        entry = np.uint64(first_value + channel - first)
+        tree.classes[entry] = targets[np.uint64(node.start + search.channels.ends[channel])]
+        tree.values[entry] = totals[channel] / weight
+    tree.n_values[leaf] = end - first
+    return end - first

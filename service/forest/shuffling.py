@@ -1,0 +1,70 @@
+"""What a member loses when a feature is shuffled among its out-of-bag rows."""
+
+import numpy as np
+
+from service.forest.compiling import inlined, kernel
+from service.forest.trees import Outputs, Routes, feature_of, output_of, step, value_range
+
+
+@inlined
+def squared_loss(outputs: Outputs, leaf: int, target: float) -> float:
+    """The squared error or, for classes, the Brier score."""
+    if not len(outputs.starts):
+        return (outputs.values[np.uint64(leaf)] - target) ** 2
+    loss = 1.0
+    start, end = value_range(outputs, leaf)
+    for entry in range(start, end):
+        share = outputs.values[np.uint64(entry)]
+        loss += share * (share - 2 * (output_of(outputs, entry) == target))
+    return loss
+
+
+@kernel
+def total_loss(outputs: Outputs, targets: np.ndarray, weights: np.ndarray) -> float:
+    """Of a table with a leaf for each row."""
+    loss = 0.0
+    for row in range(len(targets)):
+        loss += weights[row] * squared_loss(outputs, row, targets[row])
+    return loss
+
+
+@kernel
+def add_shuffle_losses(
+    routes: Routes, outputs: Outputs, ranks: np.ndarray, rows: np.ndarray, donors: np.ndarray,
+    targets: np.ndarray, weights: np.ndarray, diverted: np.ndarray, rises: np.ndarray,
+) -> None:  # fmt: skip
+    """For a tree, add to each feature the loss of giving each row its donor's value there.
+
+    A row is walked again only for the features where its donor turns off its path, and only from
+    that node. `diverted` is space for three int64 per feature, and starts at -1.
+    """
+    last_row, features, turns = diverted[0], diverted[1], diverted[2]
+    for i in range(len(rows)):
+        own, donor = ranks[rows[i]], ranks[donors[i]]
+        node, n_diverted = routes.nodes[0], 0
+        while node >= 0:
+            feature = np.uint64(feature_of(node))
+            turn = step(routes, 0, node, donor[feature])
+            node = step(routes, 0, node, own[feature])
+            is_new = np.int64((turn != node) & (last_row[feature] != i))
+            features[n_diverted], turns[n_diverted] = feature, turn
+            last_row[feature] += (i - last_row[feature]) * is_new
+            n_diverted += is_new
+        loss = squared_loss(outputs, ~node, targets[i])
+        for detour in range(n_diverted):
+            shuffled, node = features[detour], turns[detour]
+            while node >= 0:
+                feature = np.uint64(feature_of(node))
+                rank = donor[feature] if feature_of(node) == shuffled else own[feature]
+                node = step(routes, 0, node, rank)
+            rises[shuffled] += weights[i] * (squared_loss(outputs, ~node, targets[i]) - loss)
+
+
+def shuffle_losses(
+    routes: Routes, outputs: Outputs, ranks: np.ndarray, rows: np.ndarray, donors: np.ndarray,
+    targets: np.ndarray, weights: np.ndarray,
+) -> np.ndarray:  # fmt: skip
+    n_features = ranks.shape[1]
+    rises, diverted = np.zeros(n_features), np.full((3, n_features + 1), -1)
+    add_shuffle_losses(routes, outputs, ranks, rows, donors, targets, weights, diverted, rises)
+    return rises

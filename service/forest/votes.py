@@ -1,0 +1,71 @@
+"""Members' predictions for some rows, and their running sums."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from service.forest.compiling import kernel
+from service.forest.trees import Outputs, add_leaf, value_range
+
+
+class Votes(NamedTuple):
+    """One member's predictions for some rows."""
+
+    rows: np.ndarray  # int32
+    leaves: np.ndarray  # int32: each row's place in `outputs`
+    outputs: Outputs
+
+
+class Tally:
+    """Per row, the sum and count of the votes so far. Add members in order to get the same bits."""
+
+    def __init__(self, sums: np.ndarray, counts: np.ndarray) -> None:
+        self.sums, self.counts = sums, counts
+
+    @classmethod
+    def empty(cls, n_rows: int, width: int) -> "Tally":
+        return cls(np.zeros((n_rows, width)), np.zeros(n_rows, np.int32))
+
+    def add(self, votes: Votes) -> None:
+        add_votes(votes, self.sums, self.counts)
+
+    def copy(self) -> "Tally":
+        return Tally(self.sums.copy(), self.counts.copy())
+
+    def means(self) -> np.ndarray:
+        """Shaped (rows, width); NaN for a row with no vote."""
+        return self.sums / np.where(self.counts > 0, self.counts, np.nan)[:, None]
+
+
+class Spread:
+    """A tally that also knows how much each row's votes differ."""
+
+    def __init__(self, n_rows: int, width: int, origin: float) -> None:
+        """Squares are taken about `origin`, so that a large offset costs no digits."""
+        self.tally, self.origin = Tally.empty(n_rows, width), origin
+        self.squares = np.zeros(n_rows)
+
+    def add(self, votes: Votes) -> None:
+        self.tally.add(votes)
+        add_squares(votes, self.origin, self.squares)
+
+    def variances(self) -> np.ndarray:
+        """Per row, the votes' sample variance, summed over outputs. It takes two votes."""
+        counts, means = self.tally.counts, self.tally.means() - self.origin
+        spread = self.squares - counts * np.einsum("ij,ij->i", means, means)
+        return np.maximum(spread, 0) / np.maximum(counts - 1, 1)
+
+
+@kernel
+def add_votes(votes: Votes, sums: np.ndarray, counts: np.ndarray) -> None:
+    for i in range(len(votes.rows)):
+        add_leaf(votes.outputs, votes.leaves[i], 1.0, sums, votes.rows[i])
+        counts[np.uint32(votes.rows[i])] += 1
+
+
+@kernel
+def add_squares(votes: Votes, origin: float, squares: np.ndarray) -> None:
+    for i in range(len(votes.rows)):
+        start, end = value_range(votes.outputs, votes.leaves[i])
+        for entry in range(start, end):
+            squares[votes.rows[i]] += (votes.outputs.values[entry] - origin) ** 2
