@@ -1,4 +1,5 @@
 import os
+import signal
 from contextlib import closing
 from pathlib import Path
 
@@ -8,6 +9,11 @@ from service.settings import Settings
 from service.store.store import Store
 from tests.postgres import Postgres, find_binaries
 from tests.processes import Processes
+
+
+def pytest_configure():
+    # A run that is stopped from outside still ends the servers that it started.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 def forbid_skip(report):

@@ -85,7 +85,8 @@ class Processes:
     def __init__(self, folder, program=(sys.executable, "-m", "service"), **settings):
         self.folder = folder
         self.program = program
-        self.settings = settings
+        # At its usual low priority, a worker would crawl on a busy test machine.
+        self.settings = {"worker_niceness": 0} | settings
         self.started = []
 
     def __enter__(self):

@@ -10,7 +10,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -29,6 +29,7 @@ def connect(address: str, check: Callable[[], None]) -> Iterator["DaskExecutor"]
     """TLS comes from Dask's own configuration. `check` is called during waits, and may raise."""
     try:
         from distributed import Client
+        from distributed.comm import CommClosedError
     except ImportError:
         raise ServiceError(
             "dask_not_installed",
@@ -42,7 +43,7 @@ def connect(address: str, check: Callable[[], None]) -> Iterator["DaskExecutor"]
         try:
             yield DaskExecutor(client, check)
         except Exception as error:
-            if isinstance(error, OSError) or client.status != "running":
+            if isinstance(error, CommClosedError) or client.status != "running":
                 raise unreachable() from error
             raise
 
@@ -76,6 +77,7 @@ class Task:
     worker: str = ""
     future: Any = None
     losses: int = 0
+    result: Any = None
 
 
 def run_task(function: Callable[[Any, Any], Any], value: Parcel, item: Parcel) -> Any:
@@ -106,20 +108,25 @@ class DaskExecutor:
                 for task in tasks:
                     if task.future is None or self._is_lost(task):
                         self._submit(task, tasks, function, shared)
-                try:
-                    result = tasks[0].future.result(POLL_SECONDS)
-                except Exception as error:
-                    if not isinstance(error, TimeoutError) and not self._is_lost(tasks[0]):
-                        raise
-                    self._check()
-                else:
-                    tasks.popleft()
-                    yield result
+                self._check()
+                if self._settle(tasks[0]):
+                    yield tasks.popleft().result
         finally:
             # Dask cancels a task once nobody holds its future.
             for task in tasks:
                 if task.future is not None:
                     task.future.release()
+
+    def _settle(self, task: Task) -> bool:
+        """Wait briefly for the task's result. Raises if its function did."""
+        with suppress(TimeoutError):
+            task.future.exception(POLL_SECONDS)
+        if task.future.done() and not self._is_lost(task):
+            # The worker can still die before its result is fetched.
+            with suppress(CancelledError):
+                task.result = task.future.result()
+                return True
+        return False
 
     def _is_lost(self, task: Task) -> bool:
         from distributed import KilledWorker
