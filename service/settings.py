@@ -20,6 +20,7 @@ class Settings(BaseSettings):
     # Training yields the CPU to predictions on the same machine.
     worker_niceness: Annotated[int, Field(ge=0, le=19)] = 10
     cache_bytes: PositiveInt = 2 * GIB
+    access_log: bool = True
 
     api_keys: SecretStr = SecretStr("")
     predict_keys: SecretStr = SecretStr("")
@@ -29,12 +30,19 @@ class Settings(BaseSettings):
     # Limits on tables.
     max_upload_bytes: PositiveInt = 2 * GIB
     max_decoded_bytes: PositiveInt = 4 * GIB
+    # How many times its own size a file may decode to, once that passes 512 MiB.
+    max_expansion: PositiveInt = 200
     # A node holds its feature in 16 bits.
     max_columns: Annotated[int, Field(ge=1, le=65_535)] = 50_000
     max_json_depth: PositiveInt = 16
 
     # Limits on requests.
     max_prediction_bytes: PositiveInt = 256 * MIB
+    max_request_bytes: PositiveInt = 4 * MIB
+    max_answer_values: PositiveInt = 20_000_000
+    max_explanation_seconds: PositiveFloat = 120
+    max_heavy_requests: PositiveInt = 2
+    max_waiting_requests: PositiveInt = 100
     max_queued_jobs: PositiveInt = 1_000
 
     # Limits on training. A leaf holds a class in 16 bits.
