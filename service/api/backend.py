@@ -1,0 +1,54 @@
+"""What the routes of one process share."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Annotated
+
+from fastapi import Depends, Request
+from starlette.types import Scope
+
+from service.api.access_log import AccessLog
+from service.api.job_watch import JobWatch
+from service.api.lanes import Lanes
+from service.api.metrics import Metrics
+from service.api.model_cache import ModelCache
+from service.settings import Settings
+from service.store.store import Store
+
+
+class Backend:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.store = Store(settings)
+        self.lanes = Lanes(settings)
+        self.metrics = Metrics()
+        self.models = ModelCache(self.store, self.lanes, self.metrics, settings)
+        self.job_watch = JobWatch(self.store, self.lanes.database)
+        self._access_log = AccessLog()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        self._access_log.start()
+        refreshing = asyncio.create_task(self.models.keep_fresh())
+        try:
+            yield
+        finally:
+            refreshing.cancel()
+            self.job_watch.close()
+            self.lanes.close()
+            self.store.close()
+            self._access_log.stop()
+
+    def record_request(self, scope: Scope, status: int, seconds: float) -> None:
+        self.metrics.count_request(scope, status, seconds)
+        if self.settings.access_log:
+            self._access_log.add(scope, status, seconds)
+
+
+async def backend_of(request: Request) -> Backend:
+    return request.scope["backend"]
+
+
+# As a route's argument, so that the route is also a plain function of a backend.
+UsingBackend = Annotated[Backend, Depends(backend_of)]

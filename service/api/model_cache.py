@@ -1,0 +1,130 @@
+"""Loaded models by id or alias, bounded by bytes. All of it runs on the event loop."""
+
+import asyncio
+from collections import OrderedDict
+from contextlib import suppress
+from typing import NamedTuple
+
+from service.api.access_log import log_failure
+from service.api.lanes import Lanes
+from service.api.metrics import Metrics
+from service.errors import NotFound, ServiceError
+from service.model.archive import load_model
+from service.model.model import Model
+from service.settings import Settings
+from service.store.records import not_found
+from service.store.store import Store
+
+REFRESH_SECONDS = 0.5
+
+
+class Served(NamedTuple):
+    id: str
+    model: Model
+
+
+class ModelCache:
+    """A cached model is served with no query. A background query notices others' changes."""
+
+    def __init__(self, store: Store, lanes: Lanes, metrics: Metrics, settings: Settings) -> None:
+        self._store = store
+        self._lanes = lanes
+        self._metrics = metrics
+        self._settings = settings
+        # By id, the least recently used first.
+        self._models: OrderedDict[str, Served] = OrderedDict()
+        self._aliases: dict[str, str] = {}
+        self._loads: dict[str, asyncio.Task[Served]] = {}
+        # Counts changes made through this process. What was read before one may be stale.
+        self._changes = 0
+
+    async def get(self, name: str) -> Served:
+        served = self._models.get(self._aliases.get(name, name))
+        if served is not None:
+            self._models.move_to_end(served.id)
+            self._metrics.cache_hits.inc()
+            return served
+        self._metrics.cache_misses.inc()
+        while True:
+            model_id = await self._resolve(name)
+            try:
+                return self._models.get(model_id) or await self._load_once(model_id)
+            except NotFound:
+                # The alias has moved on and its old model is deleted: follow it.
+                self._aliases.pop(name, None)
+                if model_id == name:
+                    raise
+
+    def notice_alias(self, name: str, model_id: str | None) -> None:
+        """A client is being told where the alias points, and will expect that from now on."""
+        if self._aliases.get(name, "") != model_id:
+            self._aliases.pop(name, None)
+            self._changes += 1
+
+    def notice_deletion(self, model_id: str) -> None:
+        self._changes += 1
+        # A load that is under way still answers those who asked for it, but is not kept.
+        self._loads.pop(model_id, None)
+        self._models.pop(model_id, None)
+        self._trim()
+
+    async def keep_fresh(self) -> None:
+        while True:
+            await asyncio.sleep(REFRESH_SECONDS)
+            try:
+                # While the database is away, what is cached goes on serving.
+                with suppress(ServiceError):
+                    await self._refresh()
+            except Exception as error:
+                log_failure("cache refresh failed", error)
+
+    async def _refresh(self) -> None:
+        aliases, ids = dict(self._aliases), list(self._models)
+        if not aliases and not ids:
+            return
+        found = await self._lanes.database.run(self._store.models.resolve, [*aliases, *ids])
+        # Only ever forgets, so a stale answer cannot undo a newer one.
+        for name, model_id in aliases.items():
+            if found.get(name) != model_id:
+                self.notice_alias(name, None)
+        for model_id in ids:
+            if model_id not in found:
+                self.notice_deletion(model_id)
+
+    async def _resolve(self, name: str) -> str:
+        changes = self._changes
+        found = await self._lanes.database.run(self._store.models.resolve, [name])
+        if name not in found:
+            raise not_found("model", name)
+        if found[name] != name and changes == self._changes:
+            self._aliases[name] = found[name]
+        return found[name]
+
+    async def _load_once(self, model_id: str) -> Served:
+        if model_id not in self._loads:
+            self._loads[model_id] = asyncio.create_task(self._load(model_id))
+        # Shielded, because the requests that wait for it share it.
+        return await asyncio.shield(self._loads[model_id])
+
+    async def _load(self, model_id: str) -> Served:
+        try:
+            served = Served(model_id, await self._lanes.loading.run(self._read, model_id))
+        finally:
+            is_wanted = self._loads.pop(model_id, None) is not None
+        self._metrics.cache_loads.inc()
+        if is_wanted:
+            self._models[model_id] = served
+            self._trim()
+        return served
+
+    def _read(self, model_id: str) -> Model:
+        return load_model(self._store.models.archive(model_id), self._settings)
+
+    def _trim(self) -> None:
+        """The newest model stays even if it alone is too large: it is in memory to be used."""
+        size = sum(served.model.nbytes for served in self._models.values())
+        while size > self._settings.cache_bytes and len(self._models) > 1:
+            size -= self._models.popitem(last=False)[1].model.nbytes
+            self._metrics.cache_evictions.inc()
+        self._metrics.cache_bytes.set(size)
+        self._metrics.cache_models.set(len(self._models))

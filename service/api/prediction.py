@@ -1,0 +1,173 @@
+"""The one path from named values to predictions, behind JSON, files and the inference protocol."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+import orjson
+import polars as pl
+from pydantic import BaseModel
+
+from service.api.backend import Backend
+from service.api.bodies import parse_json
+from service.api.downloads import Download, TableFormat, spool_table
+from service.api.model_cache import Served
+from service.api.uploads import Upload
+from service.errors import Notice, TooLarge
+from service.model.model import Model
+from service.settings import MIB, Settings
+from service.tabular.batches import encode_file
+from service.tabular.encoding import Encoded, Encoder
+from service.tabular.options import ReadOptions
+
+# Up to here a request is answered on the event loop, where it takes less than a hop to a thread.
+INLINE_BYTES = 16 * 1024
+INLINE_WORK = 5_000
+# Past this, a request is long enough to hold up the predictions behind it.
+HEAVY_BYTES = 8 * MIB
+HEAVY_WORK = 5_000_000
+# Bounds the outputs in memory at a time, and how long one JSON call holds the interpreter's lock.
+VALUES_PER_BATCH = 4_000_000
+VALUES_PER_DUMP = 50_000
+
+
+class Rows(Protocol):
+    """A request that holds rows, in whatever layout."""
+
+    @property
+    def n_rows(self) -> int: ...
+
+    def encode(self, encoder: Encoder) -> Encoded: ...
+
+
+Shape = TypeVar("Shape", bound=BaseModel)
+
+
+class Predicted(NamedTuple):
+    outputs: np.ndarray
+    intervals: np.ndarray | None
+
+
+def predict(model: Model, matrix: np.ndarray, interval: float | None, threads: int) -> Predicted:
+    outputs = model.predict(matrix, threads)
+    if interval is None:
+        return Predicted(outputs, None)
+    return Predicted(outputs, model.intervals(matrix, outputs, interval, threads))
+
+
+def n_outputs(model: Model) -> int:
+    return len(model.classes or [None])
+
+
+def encode_within_limits(
+    model: Model, rows: Rows, values_per_row: int, settings: Settings
+) -> Encoded:
+    """A short request can stand for a huge matrix or answer, so both are checked first."""
+    check_answer_size(rows.n_rows, values_per_row, settings)
+    row_bytes = 8 * len(model.schema.columns)
+    if rows.n_rows * row_bytes > settings.max_decoded_bytes:
+        raise TooLarge(
+            "too_many_rows",
+            f"These rows take more than {settings.max_decoded_bytes:,} bytes once encoded "
+            f"(FOREST_MAX_DECODED_BYTES). Send at most "
+            f"{settings.max_decoded_bytes // row_bytes:,} at a time, or use /predict-file.",
+        )
+    return rows.encode(model.encoder)
+
+
+def check_answer_size(n_rows: int, values_per_row: int, settings: Settings) -> None:
+    if n_rows * values_per_row > settings.max_answer_values:
+        raise TooLarge(
+            "answer_too_large",
+            f"The answer would hold {n_rows * values_per_row:,} values, and the limit is "
+            f"{settings.max_answer_values:,} (FOREST_MAX_ANSWER_VALUES). "
+            f"Ask for at most {settings.max_answer_values // values_per_row:,} rows at a time.",
+        )
+
+
+async def answer_json(
+    backend: Backend,
+    served: Served,
+    body: bytes,
+    shape: type[Shape],
+    answer: Callable[[Served, Shape, Settings, int], dict[str, Any]],
+) -> bytes:
+    """Parses the body and calls `answer(served, request, settings, threads)` where it suits."""
+    settings, lanes = backend.settings, backend.lanes
+    request: Any
+    if len(body) <= INLINE_BYTES:
+        request = parse_json(body, shape, settings)
+    else:
+        lane = lanes.analysis if len(body) > HEAVY_BYTES else lanes.prediction
+        request = await lane.run(parse_json, body, shape, settings)
+    work = served.model.work(request.n_rows)
+    if work <= INLINE_WORK and len(body) <= INLINE_BYTES:
+        return dump_json(answer(served, request, settings, 1))
+    if work > HEAVY_WORK or len(body) > HEAVY_BYTES:
+        lane, threads = lanes.analysis, settings.threads
+    else:
+        lane, threads = lanes.prediction, settings.threads if lanes.prediction.is_idle else 1
+    return await lane.run(lambda: dump_json(answer(served, request, settings, threads)))
+
+
+def dump_json(value: Any) -> bytes:
+    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def json_list(rows: np.ndarray | list[Any], values_per_row: int = 1) -> Any:
+    """`rows` for `dump_json`. Long ones are written in slices, to let other threads run between."""
+    if isinstance(rows, np.ndarray):
+        rows = np.ascontiguousarray(rows)
+    step = VALUES_PER_DUMP // values_per_row or 1
+    if len(rows) <= step:
+        return rows
+    slices = (dump_json(rows[first : first + step])[1:-1] for first in range(0, len(rows), step))
+    return orjson.Fragment(b"".join((b"[", b",".join(slices), b"]")))
+
+
+def predict_table(
+    served: Served,
+    upload: Upload,
+    options: ReadOptions,
+    settings: Settings,
+    *,
+    output: TableFormat,
+    keep: Sequence[str],
+    interval: float | None,
+) -> Download:
+    """Blocks. One row out for each row in, a batch at a time."""
+    model = served.model
+    # A dictionary as an ordered set.
+    warnings: dict[Notice, None] = {}
+    step = VALUES_PER_BATCH // n_outputs(model)
+
+    def frames() -> Iterator[pl.DataFrame]:
+        for encoded, kept in encode_file(
+            model.encoder,
+            upload.read(),
+            options,
+            settings,
+            content_type=upload.content_type,
+            filename=upload.filename,
+            keep=keep,
+        ):
+            warnings.update(dict.fromkeys(encoded.warnings))
+            for first in range(0, len(encoded.matrix), step):
+                matrix = encoded.matrix[first : first + step]
+                table = model.table(*predict(model, matrix, interval, settings.threads))
+                yield _beside(kept.slice(first, step), table, warnings) if keep else table
+
+    file = spool_table(frames(), output)
+    return Download(file, f"predictions.{output}", list(warnings))
+
+
+def _beside(kept: pl.DataFrame, table: pl.DataFrame, warnings: dict[Notice, None]) -> pl.DataFrame:
+    taken = {*kept.columns, *table.columns}
+    for name in [name for name in table.columns if name in kept.columns]:
+        new_name = f"{name}_input"
+        while new_name in taken:
+            new_name += "_"
+        kept = kept.rename({name: new_name})
+        message = f"The kept column {name!r} is named {new_name!r}, as the output has its own."
+        warnings[Notice("renamed_column", message)] = None
+    return kept.hstack(table)

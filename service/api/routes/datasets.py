@@ -1,0 +1,141 @@
+"""Uploaded tables."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+import orjson
+from fastapi import Query, Request, Response
+from pydantic import BaseModel, Field
+
+from service.api.backend import Backend, UsingBackend
+from service.api.openapi import file_body
+from service.api.prediction import check_answer_size
+from service.api.routing import PAGE_SIZE, Cursor, Limit, NextCursor, json_response, resource_router
+from service.api.shapes import Row
+from service.api.uploads import Upload, receive_upload
+from service.errors import Notice
+from service.store.records import DatasetRecord
+from service.tabular.options import ReadOptions
+from service.tabular.reading import read_table
+from service.tabular.table import Column, StoredTable
+
+router = resource_router("/v1/datasets", "datasets")
+
+LONGEST_NAME = 200
+
+
+class UploadOptions(ReadOptions):
+    name: str | None = Field(
+        None, max_length=LONGEST_NAME, description="By default the file's name, if it has one."
+    )
+
+
+class Dataset(BaseModel):
+    id: str
+    name: str | None
+    created_at: datetime
+    size_bytes: int = Field(description="As stored.")
+    n_rows: int
+    columns: list[Column]
+    warnings: list[Notice]
+
+
+class DatasetList(BaseModel):
+    items: list[Dataset]
+    next_cursor: NextCursor
+
+
+class DatasetRows(BaseModel):
+    rows: list[Row]
+
+
+@router.post("", status_code=201, openapi_extra=file_body())
+async def upload_dataset(
+    backend: UsingBackend,
+    request: Request,
+    response: Response,
+    options: Annotated[UploadOptions, Query()],
+) -> Dataset:
+    """Store a CSV, TSV, Parquet, xlsx, JSON or JSON Lines file as a typed table."""
+    async with receive_upload(request, backend.lanes.spool) as upload:
+        dataset = await add_dataset(backend, upload, options)
+    response.headers["location"] = f"{router.prefix}/{dataset.id}"
+    return dataset
+
+
+async def add_dataset(backend: Backend, upload: Upload, options: UploadOptions) -> Dataset:
+    def read() -> tuple[dict[str, Any], bytes]:
+        table = read_table(
+            upload.read(),
+            options,
+            backend.settings,
+            content_type=upload.content_type,
+            filename=upload.filename,
+        )
+        name = options.name or upload.filename or ""
+        description = {
+            "name": name[:LONGEST_NAME].replace("\0", "") or None,
+            "n_rows": table.n_rows,
+            "columns": [column.model_dump(mode="json") for column in table.columns],
+            "warnings": [vars(warning) for warning in table.warnings],
+        }
+        return description, table.to_parquet()
+
+    return await backend.lanes.files.run(lambda: _dataset(backend.store.datasets.add(*read())))
+
+
+@router.get("")
+async def list_datasets(
+    backend: UsingBackend, limit: Limit = PAGE_SIZE, cursor: Cursor = None
+) -> DatasetList:
+    def read() -> DatasetList:
+        page = backend.store.datasets.page(limit, cursor)
+        return DatasetList(items=list(map(_dataset, page.items)), next_cursor=page.next_cursor)
+
+    return await backend.lanes.database.run(read)
+
+
+@router.get("/{id}")
+async def get_dataset(backend: UsingBackend, id: str) -> Dataset:
+    return await backend.lanes.database.run(lambda: _dataset(backend.store.datasets.get(id)))
+
+
+@router.delete("/{id}", status_code=204)
+async def delete_dataset(backend: UsingBackend, id: str) -> None:
+    """A 409 while an unfinished job uses the dataset. Its models stay."""
+    await backend.lanes.storage.run(backend.store.datasets.delete, id)
+
+
+@router.get("/{id}/rows", response_model=DatasetRows)
+async def get_rows(
+    backend: UsingBackend,
+    id: str,
+    limit: Annotated[int, Query(ge=1, le=100_000)] = 100,
+    offset: Annotated[int, Query(ge=0)] = 0,
+) -> Response:
+    """The rows as they were read, with dates in ISO 8601."""
+    rows = await read_rows(backend, id, limit, offset)
+    return json_response(await backend.lanes.storage.run(orjson.dumps, {"rows": rows}))
+
+
+async def read_rows(backend: Backend, id: str, limit: int, offset: int = 0) -> list[dict[str, Any]]:
+    def read() -> list[dict[str, Any]]:
+        table = open_table(backend, id)
+        check_answer_size(min(limit, table.n_rows - offset), len(table.columns), backend.settings)
+        return table.rows(offset, limit)
+
+    return await backend.lanes.storage.run(read)
+
+
+def open_table(backend: Backend, id: str) -> StoredTable:
+    """Blocks."""
+    return StoredTable(backend.store.datasets.parquet(id))
+
+
+def _dataset(record: DatasetRecord) -> Dataset:
+    return Dataset(
+        id=record.id,
+        created_at=record.created_at,
+        size_bytes=record.size_bytes,
+        **record.description,
+    )

@@ -1,0 +1,189 @@
+"""Open Inference Protocol v2 over REST. A name is a model's id or alias; a version is its id."""
+
+from functools import partial
+from importlib.metadata import version as installed_version
+from typing import Annotated, Any
+
+from fastapi import Path, Request, Response
+from pydantic import BaseModel
+
+from service.api import prediction
+from service.api.backend import Backend, UsingBackend
+from service.api.bodies import allow_body, read_body
+from service.api.model_cache import Served
+from service.api.openapi import json_body
+from service.api.problems import UnsupportedEncoding
+from service.api.routes.health import check_ready
+from service.api.routing import ModelId, json_response, resource_router
+from service.api.tensors import (
+    InferenceRequest,
+    InferenceResponse,
+    TensorMetadata,
+    describe_input,
+    describe_outputs,
+)
+from service.errors import InvalidInput, NotFound
+from service.settings import Settings
+from service.tabular.names import quoted
+
+router = resource_router("/v2", "inference")
+
+VERSION = installed_version("forest-service")
+Version = Annotated[str, Path(description="The id of a model that the name stands or stood for.")]
+INFERENCE: dict[str, Any] = {
+    "response_model": InferenceResponse,
+    "openapi_extra": json_body(InferenceRequest),
+}
+
+
+class ServerMetadata(BaseModel):
+    name: str
+    version: str
+    extensions: list[str]
+
+
+class ServerLive(BaseModel):
+    live: bool
+
+
+class ServerReady(ServerLive):
+    """The specification's text calls the field `live`; KServe's clients read `ready`."""
+
+    ready: bool
+
+
+class ModelMetadata(BaseModel):
+    name: str
+    versions: list[str]
+    platform: str
+    inputs: list[TensorMetadata]
+    outputs: list[TensorMetadata]
+
+
+class ModelReady(BaseModel):
+    name: str
+    ready: bool
+
+
+@router.get("")
+async def server_metadata() -> ServerMetadata:
+    return ServerMetadata(name="forest-service", version=VERSION, extensions=[])
+
+
+@router.get("/health/live")
+async def server_live() -> ServerLive:
+    return ServerLive(live=True)
+
+
+@router.get("/health/ready")
+async def server_ready(backend: UsingBackend) -> ServerReady:
+    await check_ready(backend)
+    return ServerReady(live=True, ready=True)
+
+
+@router.get("/models/{name}")
+async def model_metadata(backend: UsingBackend, name: ModelId) -> ModelMetadata:
+    return _metadata(name, await backend.models.get(name))
+
+
+@router.get("/models/{name}/versions/{version}")
+async def version_metadata(backend: UsingBackend, name: ModelId, version: Version) -> ModelMetadata:
+    return _metadata(name, await _find_version(backend, name, version))
+
+
+@router.get("/models/{name}/ready")
+async def model_ready(backend: UsingBackend, name: ModelId) -> ModelReady:
+    """Loads the model, so that the first prediction does not wait for it."""
+    await backend.models.get(name)
+    return ModelReady(name=name, ready=True)
+
+
+@router.get("/models/{name}/versions/{version}/ready")
+async def version_ready(backend: UsingBackend, name: ModelId, version: Version) -> ModelReady:
+    await _find_version(backend, name, version)
+    return ModelReady(name=name, ready=True)
+
+
+@router.post("/models/{name}/infer", **INFERENCE)
+async def infer(request: Request, name: ModelId) -> Response:
+    return await _infer(request, name, await request.scope["backend"].models.get(name))
+
+
+@router.post("/models/{name}/versions/{version}/infer", **INFERENCE)
+async def infer_version(request: Request, name: ModelId, version: Version) -> Response:
+    return await _infer(request, name, await _find_version(request.scope["backend"], name, version))
+
+
+async def _find_version(backend: Backend, name: str, version: str) -> Served:
+    served = await backend.models.get(name)
+    if served.id == version:
+        return served
+    moves = await backend.lanes.database.run(backend.store.aliases.history, name)
+    if version not in (move.model_id for move in moves):
+        raise NotFound(
+            "version_not_found",
+            f"{quoted(name)} has no version {quoted(version)}. Its present one is {served.id}.",
+        )
+    return await backend.models.get(version)
+
+
+def _metadata(name: str, served: Served) -> ModelMetadata:
+    return ModelMetadata(
+        name=name,
+        versions=[served.id],
+        platform="forest_native",
+        inputs=list(map(describe_input, served.model.schema.columns)),
+        outputs=[
+            TensorMetadata(**output) for output in describe_outputs(served.model, -1).values()
+        ],
+    )
+
+
+async def _infer(request: Request, name: str, served: Served) -> Response:
+    if "inference-header-content-length" in request.headers:
+        raise UnsupportedEncoding(
+            "binary_tensors",
+            "Tensors must come as JSON. In Triton's and KServe's clients, set binary_data=False.",
+        )
+    allow_body(request.scope, "max_prediction_bytes")
+    body, backend = await read_body(request), request.scope["backend"]
+    answer = partial(_inference, name, request.scope["request_id"])
+    return json_response(
+        await prediction.answer_json(backend, served, body, InferenceRequest, answer)
+    )
+
+
+def _inference(
+    name: str,
+    request_id: str,
+    served: Served,
+    request: InferenceRequest,
+    settings: Settings,
+    threads: int,
+) -> dict[str, Any]:
+    model_id, model = served
+    tensors = describe_outputs(model, request.n_rows)
+    wanted = dict.fromkeys(output.name for output in request.outputs or ()) or tensors
+    if not wanted.keys() <= tensors.keys():
+        raise InvalidInput(
+            "not_for_regression", "A regression has no 'predict_proba'. Ask for 'predict'."
+        )
+    width = prediction.n_outputs(model)
+    matrix, warnings = prediction.encode_within_limits(model, request, width, settings)
+    outputs = prediction.predict(model, matrix, None, threads).outputs
+    for output in wanted:
+        data = model.labels(outputs) if output == "predict" else outputs.ravel()
+        tensors[output]["data"] = prediction.json_list(data)
+    if tensors["predict"]["datatype"] == "BYTES":
+        # Tells MLServer's codecs to decode text.
+        tensors["predict"]["parameters"] = {"content_type": "str"}
+    answer: dict[str, Any] = {
+        "model_name": name,
+        "model_version": model_id,
+        "id": request_id if request.id is None else request.id,
+        "outputs": [tensors[output] for output in wanted],
+    }
+    if warnings:
+        # A parameter's value cannot be a list.
+        answer["parameters"] = {"warnings": prediction.dump_json(warnings).decode()}
+    return answer

@@ -1,0 +1,120 @@
+"""Training jobs."""
+
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import Header, Query, Request, Response
+from pydantic import BaseModel, Field
+
+from service.api.backend import Backend, UsingBackend
+from service.api.bodies import read_json
+from service.api.openapi import json_body
+from service.api.routes.datasets import open_table
+from service.api.routing import PAGE_SIZE, Cursor, Limit, NextCursor, resource_router
+from service.errors import InvalidInput
+from service.model.planning import check_job
+from service.model.request import JobRequest
+from service.store.records import JobRecord, Status
+
+router = resource_router("/v1/jobs", "jobs")
+
+LONGEST_WAIT = 60
+
+
+class JobError(BaseModel):
+    code: str
+    detail: str
+
+
+class Job(BaseModel):
+    id: str
+    status: Status
+    progress: float = Field(description="From 0 to 1; it restarts with each attempt.")
+    attempt: int
+    model_id: str | None
+    error: JobError | None = Field(description="Why it failed or, if it runs, what holds it up.")
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    request: JobRequest
+
+
+class JobList(BaseModel):
+    items: list[Job]
+    next_cursor: NextCursor
+
+
+@router.post("", status_code=202, openapi_extra=json_body(JobRequest))
+async def create_job(
+    backend: UsingBackend,
+    request: Request,
+    response: Response,
+    idempotency_key: Annotated[
+        str | None,
+        Header(alias="Idempotency-Key", description="A repeated key returns the first job."),
+    ] = None,
+) -> Job:
+    """Queue a training job. Whatever can be checked before training is checked here."""
+    job = await submit_job(backend, await read_json(request, JobRequest), idempotency_key)
+    response.headers["location"] = f"{router.prefix}/{job.id}"
+    return job
+
+
+async def submit_job(
+    backend: Backend, request: JobRequest, idempotency_key: str | None = None
+) -> Job:
+    jobs, wanted = backend.store.jobs, request.model_dump(mode="json")
+
+    def submit() -> JobRecord:
+        # Before the checks: the first job's dataset may be gone by now.
+        if idempotency_key and (first := jobs.with_key(idempotency_key)):
+            return first
+        dataset, holdout_id = open_table(backend, request.dataset_id), request.holdout_dataset_id
+        holdout = None if holdout_id is None else open_table(backend, holdout_id)
+        check_job(request, dataset, holdout, backend.settings)
+        return jobs.add(wanted, idempotency_key)
+
+    job = _job(backend, await backend.lanes.storage.run(submit))
+    if job.request != request:
+        raise InvalidInput(
+            "idempotency_key_reused",
+            f"This Idempotency-Key made job {job.id} from a different request. "
+            "Use a new key for a new job.",
+        )
+    return job
+
+
+@router.get("")
+async def list_jobs(
+    backend: UsingBackend, limit: Limit = PAGE_SIZE, cursor: Cursor = None
+) -> JobList:
+    page = await backend.lanes.database.run(backend.store.jobs.page, limit, cursor)
+    items = [_job(backend, record) for record in page.items]
+    return JobList(items=items, next_cursor=page.next_cursor)
+
+
+@router.get("/{id}")
+async def get_job(
+    backend: UsingBackend,
+    id: str,
+    wait: Annotated[
+        float, Query(ge=0, le=LONGEST_WAIT, description="Seconds to wait for the job to end.")
+    ] = 0,
+) -> Job:
+    record = await backend.lanes.database.run(backend.store.jobs.get, id)
+    return _job(backend, await backend.job_watch.wait(record, wait))
+
+
+@router.post("/{id}/cancel")
+async def cancel_job(backend: UsingBackend, id: str) -> Job:
+    """A job that has already ended stays as it is."""
+    record = await backend.lanes.database.run(backend.store.jobs.cancel, id)
+    backend.job_watch.nudge()
+    return _job(backend, record)
+
+
+def _job(backend: Backend, record: JobRecord) -> Job:
+    job = Job(**vars(record))
+    if job.status == "succeeded" and job.request.alias:
+        backend.models.notice_alias(job.request.alias, job.model_id)
+    return job

@@ -1,0 +1,106 @@
+"""Stored models: listing, deleting, import and export."""
+
+import io
+from datetime import datetime
+from typing import Annotated, Literal
+
+from fastapi import Query, Request, Response
+from pydantic import BaseModel, Field
+
+from service.api.backend import Backend, UsingBackend
+from service.api.downloads import Download, download_response
+from service.api.openapi import file_answer, file_body
+from service.api.routing import PAGE_SIZE, Cursor, Limit, ModelId, NextCursor, resource_router
+from service.api.uploads import Upload, receive_upload
+from service.model.archive import load_model
+from service.model.onnx_export import to_onnx
+from service.model.report import Summary
+from service.store.models import NewModel
+from service.store.records import ModelRecord
+
+router = resource_router("/v1/models", "models")
+
+
+class _Stored(BaseModel):
+    id: str
+    created_at: datetime
+    size_bytes: int = Field(description="Of the native model file.")
+    job_id: str | None = Field(description="Null if the model was imported.")
+    dataset_id: str | None = Field(description="The dataset may have been deleted since.")
+
+
+class Model(Summary, _Stored):
+    """A trained model, with its scores."""
+
+
+class ModelList(BaseModel):
+    items: list[Model]
+    next_cursor: NextCursor
+
+
+@router.post("/import", status_code=201, openapi_extra=file_body(multipart=False))
+async def import_model(backend: UsingBackend, request: Request, response: Response) -> Model:
+    """Store a native model file under a new id. An altered or truncated one is refused."""
+    async with receive_upload(request, backend.lanes.spool) as upload:
+        model = await add_model(backend, upload)
+    response.headers["location"] = f"{router.prefix}/{model.id}"
+    return model
+
+
+async def add_model(backend: Backend, upload: Upload) -> Model:
+    def add() -> Model:
+        archive = upload.read()
+        model = load_model(archive, backend.settings)
+        summary, details = (part.model_dump(mode="json") for part in (model.summary, model.details))
+        return _model(backend.store.models.add(NewModel(summary, details, archive)))
+
+    return await backend.lanes.files.run(add)
+
+
+@router.get("")
+async def list_models(
+    backend: UsingBackend, limit: Limit = PAGE_SIZE, cursor: Cursor = None
+) -> ModelList:
+    def read() -> ModelList:
+        page = backend.store.models.page(limit, cursor)
+        return ModelList(items=list(map(_model, page.items)), next_cursor=page.next_cursor)
+
+    return await backend.lanes.database.run(read)
+
+
+@router.get("/{id}")
+async def get_model(backend: UsingBackend, id: ModelId) -> Model:
+    model = await backend.lanes.database.run(lambda: _model(backend.store.models.get(id)))
+    if model.id != id:
+        backend.models.notice_alias(id, model.id)
+    return model
+
+
+@router.delete("/{id}", status_code=204)
+async def delete_model(backend: UsingBackend, id: ModelId) -> None:
+    """A 409 while an alias points at the model."""
+    backend.models.notice_deletion(await backend.lanes.storage.run(backend.store.models.delete, id))
+
+
+@router.get("/{id}/export", response_class=Response, responses=file_answer("The model as a file."))
+async def export_model(
+    backend: UsingBackend,
+    request: Request,
+    id: ModelId,
+    format: Annotated[
+        Literal["native", "onnx"], Query(description="Only `native` can be imported.")
+    ] = "native",
+) -> Response:
+    if format == "onnx":
+        model_id, model = await backend.models.get(id)
+        data, name = await backend.lanes.files.run(to_onnx, model), f"{model_id}.onnx"
+    else:
+        model_id = (await get_model(backend, id)).id
+        data = await backend.lanes.storage.run(backend.store.models.archive, model_id)
+        name = f"{model_id}.forest"
+    return download_response(request, Download(io.BytesIO(data), name))
+
+
+def _model(record: ModelRecord) -> Model:
+    stored = {name: getattr(record, name) for name in _Stored.model_fields}
+    return Model.model_validate(record.summary | stored)

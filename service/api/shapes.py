@@ -1,0 +1,99 @@
+"""The JSON of predictions and explanations.
+
+Cells are not validated here but by the model's encoder, which knows each column. Answers are
+written straight from arrays; their classes here make the OpenAPI document.
+"""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, model_validator
+from pydantic_core import core_schema
+from typing_extensions import TypeAliasType
+
+from service.errors import Notice
+from service.model.report import Label
+from service.model.request import StrictRequest
+from service.tabular.encoding import Encoded, Encoder
+
+CELL_SCHEMA = {"anyOf": [{"type": kind} for kind in ("number", "string", "boolean", "null")]}
+
+
+def uncopied(kind: type, json_schema: dict[str, Any]) -> GetPydanticSchema:
+    """Checks a container's type alone. Pydantic would copy it, cell by cell."""
+    return GetPydanticSchema(
+        lambda *_: core_schema.custom_error_schema(
+            core_schema.is_instance_schema(kind), f"{kind.__name__}_type"
+        ),
+        lambda *_: dict(json_schema),
+    )
+
+
+Row = TypeAliasType(
+    "Row",
+    Annotated[
+        dict[str, Any], uncopied(dict, {"type": "object", "additionalProperties": CELL_SCHEMA})
+    ],
+)
+Cells = Annotated[list[Any], uncopied(list, {"type": "array", "items": CELL_SCHEMA})]
+Interval = Annotated[float, Field(gt=0, lt=1)]
+INTERVAL_MEANING = "Regression: the share of outcomes that an interval should hold, such as 0.9."
+EXAMPLE = ConfigDict(json_schema_extra={"examples": [{"rows": [{"tenure": 3, "plan": "gold"}]}]})
+
+
+class ExplainRequest(StrictRequest):
+    """Rows by column name: either `rows`, or `columns` with `data`. Null is a missing value."""
+
+    model_config = EXAMPLE
+
+    # Failing fast, or a long list of wrong rows would make as many errors.
+    rows: Annotated[list[Row], Field(min_length=1, fail_fast=True)] | None = None
+    columns: Annotated[list[str], Field(fail_fast=True)] | None = None
+    data: Annotated[list[Cells], Field(min_length=1, fail_fast=True)] | None = Field(
+        None, description="One list per row, in the order of `columns`."
+    )
+
+    @model_validator(mode="after")
+    def require_one_layout(self) -> Self:
+        has_rows = self.rows is not None
+        if (self.columns is None) != has_rows or (self.data is None) != has_rows:
+            raise ValueError("give either 'rows', or both 'columns' and 'data'")
+        return self
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.rows or self.data or ())
+
+    def encode(self, encoder: Encoder) -> Encoded:
+        if self.rows is not None:
+            return encoder.encode_rows(self.rows)
+        return encoder.encode_data(self.columns or [], self.data or [])
+
+
+class PredictRequest(ExplainRequest):
+    """Rows by column name: either `rows`, or `columns` with `data`. Null is a missing value."""
+
+    interval: Interval | None = Field(None, description=INTERVAL_MEANING)
+    members: bool = Field(False, description="Add each member's prediction.")
+
+
+class Prediction(BaseModel):
+    model_id: str
+    predictions: list[Label]
+    classes: list[Label] | None
+    probabilities: list[list[float]] | None = Field(description="[row][class]")
+    intervals: list[list[float]] | None = Field(None, description="[row][low, high], if asked for.")
+    members: list[list[Label]] | None = Field(None, description="[row][member], if asked for.")
+    warnings: list[Notice]
+
+
+class Explanation(BaseModel):
+    """SHAP values. An output is a class's probability, or the one prediction of a regression."""
+
+    model_id: str
+    features: list[str]
+    classes: list[Label] | None
+    base_values: list[float] = Field(description="[output]")
+    contributions: list[list[list[float]]] = Field(
+        description="[row][feature][output]. With the base value they add up to the prediction."
+    )
+    warnings: list[Notice]

@@ -1,0 +1,158 @@
+"""The Open Inference Protocol's shapes, and how its tensors map to a model's columns."""
+
+from collections.abc import Sequence
+from itertools import chain
+from math import prod
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+from typing_extensions import TypeAliasType
+
+from service.api.shapes import uncopied
+from service.errors import InvalidInput
+from service.model.model import Model
+from service.model.request import StrictRequest
+from service.tabular.encoding import Encoded, Encoder
+from service.tabular.names import quoted
+from service.tabular.schema import ColumnSpec
+
+Datatype = TypeAliasType(
+    "Datatype",
+    Literal[
+        "BOOL", "UINT8", "UINT16", "UINT32", "UINT64", "INT8", "INT16", "INT32", "INT64",
+        "FP16", "FP32", "FP64", "BYTES",
+    ],
+)  # fmt: skip
+TensorData = Annotated[list[Any], uncopied(list, {"type": "array", "items": {}})]
+Parameters = TypeAliasType("Parameters", dict[str, Any])
+DATATYPE_BY_LABEL: dict[type, Datatype] = {bool: "BOOL", int: "INT64", float: "FP64", str: "BYTES"}
+
+
+class InputTensor(StrictRequest):
+    name: str
+    shape: list[Annotated[int, Field(ge=1)]] = Field(min_length=1, max_length=2)
+    datatype: Datatype
+    parameters: Parameters | None = None
+    data: TensorData = Field(description="In row-major order, flat or nested. Null is missing.")
+
+    def values(self) -> list[Any]:
+        if (self.parameters or {}).get("content_type") == "base64":
+            raise _invalid_tensor(self, "is in base64. Send its text as it is.")
+        values = self.data
+        if values and type(values[0]) is list:
+            width = prod(self.shape[1:])
+            if any(type(row) is not list or len(row) != width for row in values):
+                raise _invalid_tensor(self, f"has nested data that is not of shape {self.shape}.")
+            values = list(chain.from_iterable(values))
+        if len(values) != prod(self.shape):
+            raise _invalid_tensor(
+                self,
+                f"holds {len(values):,} values, but shape {self.shape} needs {prod(self.shape):,}.",
+            )
+        return values
+
+
+class RequestedOutput(StrictRequest):
+    name: Literal["predict", "predict_proba"]
+    parameters: Parameters | None = None
+
+
+class InferenceRequest(StrictRequest):
+    """One tensor per named column, or one `[n, features]` tensor in the order of `features`."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {
+                    "inputs": [
+                        {"name": "tenure", "shape": [1], "datatype": "FP64", "data": [3]},
+                        {"name": "plan", "shape": [1], "datatype": "BYTES", "data": ["gold"]},
+                    ]
+                }
+            ]
+        }
+    )
+
+    id: str | None = None
+    parameters: Parameters | None = None
+    inputs: list[InputTensor] = Field(min_length=1, fail_fast=True)
+    outputs: Annotated[list[RequestedOutput], Field(fail_fast=True)] | None = Field(
+        None, description="By default, all that the model has."
+    )
+
+    @model_validator(mode="after")
+    def require_matching_inputs(self) -> Self:
+        if len({tensor.name for tensor in self.inputs}) < len(self.inputs):
+            raise ValueError("two inputs have the same name; give each column once")
+        if len({tensor.shape[0] for tensor in self.inputs}) > 1:
+            raise ValueError("the inputs differ in their number of rows, the first in `shape`")
+        return self
+
+    @property
+    def n_rows(self) -> int:
+        return self.inputs[0].shape[0]
+
+    def encode(self, encoder: Encoder) -> Encoded:
+        features = [column.name for column in encoder.schema.columns]
+        width = len(features)
+        if len(self.inputs) == 1 and self.inputs[0].shape[1:] == [width]:
+            values = self.inputs[0].values()
+            return encoder.encode_columns(
+                {name: values[position::width] for position, name in enumerate(features)}
+            )
+        for tensor in self.inputs:
+            if prod(tensor.shape[1:]) != 1:
+                raise _invalid_tensor(
+                    tensor,
+                    f"has shape {tensor.shape}. Send one tensor of shape [n] or [n, 1] per column, "
+                    f"or a single one of shape [n, {width}].",
+                )
+        return encoder.encode_columns({tensor.name: tensor.values() for tensor in self.inputs})
+
+
+class TensorMetadata(BaseModel):
+    name: str
+    datatype: Datatype
+    shape: list[int] = Field(description="-1 stands for the number of rows.")
+
+
+class OutputTensor(TensorMetadata):
+    shape: list[int]
+    parameters: Parameters | None = None
+    data: TensorData = Field(description="Flat, in row-major order.")
+
+
+class InferenceResponse(BaseModel):
+    model_name: str
+    model_version: str = Field(description="The model's id.")
+    id: str
+    parameters: Parameters | None = Field(
+        None, description="`warnings`, if there are any: a JSON list as a string."
+    )
+    outputs: list[OutputTensor]
+
+
+def describe_input(column: ColumnSpec) -> TensorMetadata:
+    datatype = "FP64" if column.kind == "numeric" else _datatype(column.levels or [""])
+    return TensorMetadata(name=column.name, datatype=datatype, shape=[-1])
+
+
+def describe_outputs(model: Model, n_rows: int) -> dict[str, dict[str, Any]]:
+    """The fields of a `TensorMetadata`, by output."""
+    labels = {"name": "predict", "datatype": _datatype(model.classes or [0.0]), "shape": [n_rows]}
+    if model.classes is None:
+        return {"predict": labels}
+    shape = [n_rows, len(model.classes)]
+    return {
+        "predict": labels,
+        "predict_proba": {"name": "predict_proba", "datatype": "FP64", "shape": shape},
+    }
+
+
+def _datatype(labels: Sequence[Any]) -> Datatype:
+    kinds = set(map(type, labels))
+    return DATATYPE_BY_LABEL[kinds.pop() if len(kinds) == 1 else float]
+
+
+def _invalid_tensor(tensor: InputTensor, fault: str) -> InvalidInput:
+    return InvalidInput("invalid_tensor", f"Input {quoted(tensor.name)} {fault}")

@@ -1,0 +1,175 @@
+"""A file in a request, raw or multipart, spooled to a temporary file as it arrives."""
+
+from collections.abc import AsyncIterator, Collection, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
+from tempfile import SpooledTemporaryFile
+from typing import IO
+
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser, parse_options_header
+from starlette.requests import Request
+
+from service.api.bodies import allow_body
+from service.api.lanes import Lane
+from service.errors import InvalidInput, TooLarge, Unavailable
+from service.settings import MIB
+
+SPOOL_BYTES = MIB
+LARGEST_FIELD = 64 * 1024
+MOST_PARTS = 1_000
+
+
+@dataclass
+class Upload:
+    file: IO[bytes]
+    filename: str | None = None
+    content_type: str | None = None
+    fields: list[tuple[str, str]] = field(default_factory=list)
+
+    def read(self) -> bytes:
+        """Blocks; an upload takes no memory until its turn comes."""
+        self.file.seek(0)
+        return self.file.read()
+
+
+@asynccontextmanager
+async def receive_upload(
+    request: Request, lane: Lane, fields: Collection[str] = ()
+) -> AsyncIterator[Upload]:
+    """The whole file, or an error. `fields` names the form fields that may come with it."""
+    allow_body(request.scope, "max_upload_bytes")
+    content_type = request.headers.get("content-type")
+    media_type, options = parse_options_header(content_type)
+    upload = Upload(temporary_file(), content_type=content_type)
+    is_form = media_type.lower() == b"multipart/form-data"
+    try:
+        with _clear_form_errors(), clear_disk_errors():
+            form = _Form(options.get(b"boundary", b""), upload, fields) if is_form else None
+            write = form.parser.write if form else upload.file.write
+            async for piece in _pieces(request):
+                await lane.run(write, piece)
+            if form:
+                form.check_whole()
+        yield upload
+    finally:
+        await lane.run(upload.file.close)
+
+
+def temporary_file() -> IO[bytes]:
+    """It has no name on disk, so nothing is left of it however the process ends."""
+    return SpooledTemporaryFile(SPOOL_BYTES)
+
+
+@contextmanager
+def clear_disk_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Unavailable(
+            "temporary_storage_failed",
+            f"The service cannot write a temporary file ({error.strerror}). "
+            "Free some space in its TMPDIR and try again.",
+        ) from error
+
+
+async def _pieces(request: Request) -> AsyncIterator[bytes]:
+    """The body in pieces large enough to be worth a hop to a thread."""
+    chunks, size = [], 0
+    async for chunk in request.stream():
+        chunks.append(chunk)
+        size += len(chunk)
+        if size >= SPOOL_BYTES:
+            yield b"".join(chunks)
+            chunks, size = [], 0
+    yield b"".join(chunks)
+
+
+def _invalid_form(cause: str) -> InvalidInput:
+    return InvalidInput(
+        "invalid_multipart", f"{cause} Send one part named 'file', or the file as the raw body."
+    )
+
+
+@contextmanager
+def _clear_form_errors() -> Iterator[None]:
+    try:
+        yield
+    except FormParserError as error:
+        raise _invalid_form("The multipart body is malformed.") from error
+
+
+class _Form:
+    """Sorts the parts of a multipart body.
+
+    Starlette's form parser takes a body that ends early for a whole one, and reads a part
+    without a file name as text.
+    """
+
+    def __init__(self, boundary: bytes, upload: Upload, fields: Collection[str]) -> None:
+        if not boundary:
+            raise _invalid_form("The Content-Type header names no multipart boundary.")
+        self._upload = upload
+        self._fields = fields
+        self._has_file = self._has_ended = False
+        self._headers: dict[bytes, bytes] = {}
+        self._header_name, self._header_value = bytearray(), bytearray()
+        self._name, self._value = "", bytearray()
+        self.parser = MultipartParser(
+            boundary,
+            {
+                "on_header_field": lambda data, a, b: self._header_name.extend(data[a:b]),
+                "on_header_value": lambda data, a, b: self._header_value.extend(data[a:b]),
+                "on_header_end": self._end_header,
+                "on_headers_finished": self._begin_part,
+                "on_part_data": self._add_data,
+                "on_part_end": self._end_part,
+                "on_end": self._end,
+            },
+        )
+
+    def check_whole(self) -> None:
+        if not self._has_ended:
+            raise _invalid_form("The multipart body ends before its closing boundary.")
+        if not self._has_file:
+            raise _invalid_form("The form has no file.")
+
+    def _end_header(self) -> None:
+        self._headers[bytes(self._header_name).lower()] = bytes(self._header_value)
+        self._header_name.clear()
+        self._header_value.clear()
+
+    def _begin_part(self) -> None:
+        headers, self._headers = self._headers, {}
+        _, disposition = parse_options_header(headers.get(b"content-disposition"))
+        self._name = disposition.get(b"name", b"").decode(errors="replace")
+        if self._name == "file":
+            if self._has_file:
+                raise _invalid_form("The form has more than one file.")
+            self._has_file = True
+            self._upload.filename = disposition.get(b"filename", b"").decode(errors="replace")
+            self._upload.content_type = headers.get(b"content-type", b"").decode("latin-1")
+        elif self._name not in self._fields:
+            raise _invalid_form(
+                f"The form has a part named {self._name[:100]!r}; options go in the query string."
+            )
+        elif len(self._upload.fields) >= MOST_PARTS:
+            raise TooLarge("form_too_large", f"A form may have {MOST_PARTS} fields at most.")
+
+    def _add_data(self, data: bytes, start: int, end: int) -> None:
+        if self._name == "file":
+            self._upload.file.write(memoryview(data)[start:end])
+            return
+        self._value += data[start:end]
+        if len(self._value) > LARGEST_FIELD:
+            raise TooLarge(
+                "form_too_large", f"Field {self._name!r} may hold {LARGEST_FIELD} bytes at most."
+            )
+
+    def _end_part(self) -> None:
+        if self._name != "file":
+            self._upload.fields.append((self._name, self._value.decode(errors="replace")))
+            self._value.clear()
+
+    def _end(self) -> None:
+        self._has_ended = True
