@@ -1,13 +1,28 @@
 """A file to score, as batches of encoded rows."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import polars as pl
 
+from service.errors import Notice
 from service.settings import Settings
+from service.tabular.body import Body
+from service.tabular.cells import Grid, plain
+from service.tabular.delimited import delimited_grid
 from service.tabular.encoding import Encoded, Encoder
+from service.tabular.formats import find_format
+from service.tabular.header import column_names, find_header
+from service.tabular.json_rows import json_batches, json_keys, text_series
+from service.tabular.levels import spelled
+from service.tabular.limits import check_cells
+from service.tabular.names import Names, no_rows
 from service.tabular.options import ReadOptions
-from service.tabular.reading import read_table
+from service.tabular.parquet import ParquetFile
+from service.tabular.workbook import workbook_grid
+
+Batch = tuple[np.ndarray, pl.DataFrame]
 
 
 def encode_file(
@@ -20,5 +35,105 @@ def encode_file(
     filename: str | None = None,
     keep: Sequence[str] = (),
 ) -> Iterator[tuple[Encoded, pl.DataFrame]]:
-    table = read_table(data, options, settings, content_type=content_type, filename=filename)
-    yield encoder.encode_table(table), table.frame.select(keep)
+    """Each batch comes with its rows of the `keep` columns. The last one has the warnings."""
+    format = find_format(data, options, content_type, filename)
+    warnings: list[Notice] = []
+    if format == "parquet":
+        batches = _parquet(encoder, ParquetFile(data, settings), options, keep, warnings)
+    elif format in ("json", "jsonl"):
+        batches = _json(encoder, data, options, settings, keep, warnings)
+    else:
+        grid = (workbook_grid if format == "xlsx" else delimited_grid)(data, options, settings)
+        check_cells(grid.max_rows, len(encoder.schema.columns), len(data), settings)
+        batches = _grid(encoder, grid, options, keep, warnings)
+    previous = None
+    for batch in batches:
+        if previous is not None:
+            yield Encoded(previous[0], []), previous[1]
+        previous = batch
+    if previous is None:
+        raise no_rows()
+    yield Encoded(previous[0], warnings), previous[1]
+
+
+def _kept(names: list[str], keep: Sequence[str]) -> dict[int, str]:
+    return {position: names[position] for position in map(Names(names).require, keep)}
+
+
+def _parquet(
+    encoder: Encoder,
+    file: ParquetFile,
+    options: ReadOptions,
+    keep: Sequence[str],
+    warnings: list[Notice],
+) -> Iterator[Batch]:
+    positions, kept = encoder.locate(file.names), _kept(file.names, keep)
+    wanted = list(dict.fromkeys([*positions, *kept]))
+    reader, done = encoder.reader(options), 0
+
+    def place(row: int) -> str:
+        return f"row {done + row + 1}"
+
+    for batch in file.batches(wanted):
+        series = dict(zip(wanted, batch, strict=True))
+        matrix = np.empty((len(batch[0]), len(positions)), order="F")
+        for column, position in enumerate(positions):
+            matrix[:, column] = reader.series(column, series[position], place)
+        yield matrix, pl.DataFrame([series[p].alias(name) for p, name in kept.items()])
+        done += len(matrix)
+    warnings += reader.warnings()
+
+
+def _grid(
+    encoder: Encoder, grid: Grid, options: ReadOptions, keep: Sequence[str], warnings: list[Notice]
+) -> Iterator[Batch]:
+    header = find_header(grid, options.header_row, encoder.names)
+    names, _ = column_names(header.cells)
+    hint = " If the file has them, check `header_row` and `delimiter`."
+    positions, kept = np.array(encoder.locate(names, hint)), _kept(names, keep)
+    by_kind = defaultdict(list)
+    for column, spec in enumerate(encoder.schema.columns):
+        by_kind[spec.kind].append(column)
+    reader, body = encoder.reader(options, grid.delimiter), Body(grid, header, scoring=True)
+
+    def place(row: int) -> str:
+        return grid.place(block.lines[row])
+
+    for block in body:
+        matrix = np.empty((len(block), len(positions)), order="F")
+        for columns in by_kind.values():
+            matrix.T[columns] = reader.cells(columns, block.take(positions[columns]), place)
+        texts = [plain(block.take(np.array([p]))).replace("", None) for p in kept]
+        yield matrix, pl.DataFrame(dict(zip(kept.values(), texts, strict=True)))
+    warnings += reader.warnings() + grid.warnings + header.warnings + body.warnings()
+
+
+def _json(
+    encoder: Encoder,
+    data: bytes,
+    options: ReadOptions,
+    settings: Settings,
+    keep: Sequence[str],
+    warnings: list[Notice],
+) -> Iterator[Batch]:
+    # A key may first appear in the last row, so the keys are gathered before any row is scored.
+    keys, n_rows = json_keys(data, options, settings)
+    if not n_rows:
+        return
+    check_cells(n_rows, len(encoder.schema.columns), len(data), settings)
+    encoder.require(map(encoder.names.find, keys), keys)
+    kept = _kept(list(keys), keep).values()
+    reader, done = encoder.reader(options), 0
+
+    def place(row: int) -> str:
+        return f"row {done + row + 1}"
+
+    for rows in json_batches(data, options, settings):
+        matrix = encoder.encode_file_rows(rows, reader, place)
+        texts = {
+            key: text_series([None if row.get(key) is None else spelled(row[key]) for row in rows])
+            for key in kept
+        }
+        yield matrix, pl.DataFrame(texts)
+        done += len(rows)
+    warnings += reader.warnings()

@@ -5,11 +5,11 @@ import unicodedata
 from collections.abc import Iterable
 from functools import cached_property
 
-from service.errors import InvalidInput
+from service.errors import InvalidInput, Notice
 
 # What is trimmed: white space, and the invisible marks that come along with pasted text.
 BLANKS = (
-    " \t\n\r\x0b\x0c\x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009"
+    " \t\n\r\x0b\x0c\x1a\x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009"
     "\u200a\u200b\u200e\u200f\u2028\u2029\u202f\u205f\u2060\u3000\ufeff"
 )
 
@@ -28,6 +28,18 @@ def listed(items: Iterable[object], most: int = 5) -> str:
     texts = [str(item) for item in items]
     rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest
+
+
+def nested_columns(names: list[str]) -> list[Notice]:
+    message = (
+        "Columns of lists, objects or bytes cannot be features, and were left out: "
+        f"{listed(map(quoted, names))}. Flatten them to use them."
+    )
+    return [Notice("unsupported_columns", message)] if names else []
+
+
+def no_rows() -> InvalidInput:
+    return InvalidInput("no_rows", "The file has no rows of data. Send at least one.")
 
 
 class Names:
@@ -60,10 +72,14 @@ class Names:
             )
         return position
 
-    def suggest(self, name: str) -> str:
-        # Cut short, because the comparison is quadratic in the length.
+    def nearest(self, name: str) -> str | None:
+        # Cut short, because the comparison is slow, and quadratic in the length.
         spellings = {known[:60].casefold(): known for known in self.names[:5_000]}
-        nearest = difflib.get_close_matches(name[:60].casefold(), spellings, n=1)
-        if nearest:
-            return f"Did you mean {quoted(spellings[nearest[0]])}?"
+        close = difflib.get_close_matches(name[:60].casefold(), spellings, n=1)
+        return spellings[close[0]] if close else None
+
+    def suggest(self, name: str) -> str:
+        nearest = self.nearest(name)
+        if nearest is not None:
+            return f"Did you mean {quoted(nearest)}?"
         return f"The columns are {listed(map(quoted, self.names), 10) or 'none'}."

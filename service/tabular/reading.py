@@ -1,11 +1,51 @@
-"""Bytes to a typed table."""
+"""Bytes to a typed table: the steps in order, the same for every format."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
 import polars as pl
 
-from service.errors import InvalidInput
+from service.errors import InvalidInput, Notice
 from service.settings import Settings
-from service.tabular.options import ReadOptions
-from service.tabular.table import Column, Table
+from service.tabular.body import Body
+from service.tabular.cells import Block, Dictionary, Grid, Place
+from service.tabular.collecting import Collector
+from service.tabular.delimited import delimited_grid
+from service.tabular.formats import find_format
+from service.tabular.header import column_names, find_header
+from service.tabular.identifiers import is_identifier
+from service.tabular.inference import Inference
+from service.tabular.json_rows import json_grid
+from service.tabular.limits import check_cells
+from service.tabular.missing import Missing
+from service.tabular.names import Names, listed, no_rows, quoted, tidy
+from service.tabular.options import Conventions, DecimalMark, ReadOptions
+from service.tabular.parquet import ParquetFile
+from service.tabular.profile import EXACT_INTEGERS, Typed, number_columns, time_column
+from service.tabular.series import as_numbers, as_texts, as_times, is_number
+from service.tabular.table import Table
+from service.tabular.totals import holds_sums
+from service.tabular.vocabulary import Vocabulary
+from service.tabular.workbook import workbook_grid
+
+
+@dataclass
+class _Draft:
+    """A file's columns by position: some already numbers or times, the rest still text."""
+
+    names: list[str]
+    unnamed: set[int]
+    place: Place
+    missing: Missing
+    warnings: list[Notice]
+    categorical: set[int]
+    dictionary: Dictionary = field(default_factory=Dictionary)
+    codes: dict[int, np.ndarray] = field(default_factory=dict)
+    numbers: dict[int, np.ndarray] = field(default_factory=dict)
+    typed: dict[int, Typed] = field(default_factory=dict)
+    mark: DecimalMark | None = None
+    delimiter: str | None = None
 
 
 def read_table(
@@ -16,30 +56,147 @@ def read_table(
     content_type: str | None = None,
     filename: str | None = None,
 ) -> Table:
-    try:
-        if data[:4] == b"PAR1":
-            frame = pl.read_parquet(data)
+    format = find_format(data, options, content_type, filename)
+    if format == "parquet":
+        return _typed(_parquet_draft(ParquetFile(data, settings), options), options)
+    if format in ("json", "jsonl"):
+        grid, keys = json_grid(data, options, settings)
+        return _typed(_grid_draft(grid, keys, grid, options), options)
+
+    grid = (workbook_grid if format == "xlsx" else delimited_grid)(data, options, settings)
+    header = find_header(grid, options.header_row)
+    check_cells(grid.max_rows, len(header.cells), len(data), settings)
+    body = Body(grid, header)
+    table = _typed(_grid_draft(grid, header.cells, body, options), options)
+    if body.total is not None:
+        if holds_sums(body.total.row(0), column_names(header.cells)[0], table):
+            message = f"The row of totals on {grid.place(body.total.lines[0])} was skipped."
+            table.warnings.append(Notice("skipped_total", message))
         else:
-            frame = pl.read_csv(
-                data.replace(b"\r\n", b"\n").replace(b"\r", b"\n"), infer_schema_length=None
-            )
-    except pl.exceptions.PolarsError as error:
-        raise InvalidInput("unreadable_file", str(error)) from error
-    if not frame.height:
-        raise InvalidInput("no_rows", "The file has no rows.")
-    frame = frame.with_columns(
-        s.cast(pl.String)
-        for s in frame
-        if s.name in options.categorical or not (s.dtype.is_numeric() or s.dtype == pl.Boolean)
+            body.hold_total = False
+            del table
+            table = _typed(_grid_draft(grid, header.cells, body, options), options)
+    table.warnings[:0] = header.warnings + body.warnings()
+    return table
+
+
+def _grid_draft(
+    grid: Grid, cells: list[str], blocks: Iterable[Block], options: ReadOptions
+) -> _Draft:
+    names, warnings = column_names(cells)
+    categorical = set(map(Names(names).require, options.categorical))
+    missing = Missing(options.missing, options.case_sensitive, options.decimal)
+    as_text = np.isin(np.arange(len(names)), list(categorical))
+    collector = Collector(grid, blocks, as_text, missing, options.decimal)
+    if not collector.n_rows:
+        raise no_rows()
+    lines = collector.lines
+    return _Draft(
+        names,
+        {position for position, cell in enumerate(cells) if not tidy(cell)},
+        lambda row: grid.place(lines[row]),
+        missing,
+        grid.warnings + warnings,
+        categorical,
+        collector.dictionary,
+        collector.codes(),
+        collector.numbers(),
+        mark=collector.mark if collector.mark_is_certain else None,
+        delimiter=grid.delimiter,
     )
-    columns = [
-        Column(
-            name=s.name,
-            kind="numeric" if s.dtype.is_numeric() else "categorical",
-            n_missing=s.null_count(),
-            n_distinct=s.drop_nulls().n_unique(),
-            integral=s.dtype.is_integer(),
-        )
-        for s in frame
-    ]
-    return Table(frame, columns)
+
+
+def _parquet_draft(file: ParquetFile, options: ReadOptions) -> _Draft:
+    if not file.names:
+        raise InvalidInput("no_columns", "The file has no column of numbers, text or dates.")
+    categorical = set(map(Names(file.names).require, options.categorical))
+    batches = list(file.batches(list(range(len(file.names)))))
+    if not batches:
+        raise no_rows()
+    missing = Missing(options.missing, options.case_sensitive, options.decimal)
+    draft = _Draft(
+        file.names, set(), lambda row: f"row {row + 1}", missing, file.warnings, categorical
+    )
+    codes = []
+    for position, parts in enumerate(zip(*batches, strict=True)):
+        name, series = file.names[position], parts[0]
+        for part in parts[1:]:
+            series.append(part)
+        if file.declared_levels[position]:
+            categorical.add(position)
+        if position not in categorical and is_number(series.dtype):
+            values = as_numbers(series)
+            if not _has_long_integers(series, values):
+                draft.numbers[position] = missing.blanked(values)
+                continue
+            categorical.add(position)
+            codes.append(quoted(name))
+        if position not in categorical and series.dtype.is_temporal():
+            draft.typed[position] = time_column(
+                name,
+                as_times(series, name, draft.place),
+                time_of_day=series.dtype == pl.Time,
+                zoned=bool(getattr(series.dtype, "time_zone", None)),
+            )
+        else:
+            draft.codes[position] = draft.dictionary.codes(as_texts(series))
+    if codes:
+        message = f"Integers too long to be held exactly were read as codes in {listed(codes)}."
+        draft.warnings.append(Notice("long_integers", message))
+    return draft
+
+
+def _has_long_integers(series: pl.Series, values: np.ndarray) -> bool:
+    whole = series.dtype.is_integer() or getattr(series.dtype, "scale", None) == 0
+    return whole and bool((np.abs(values) >= EXACT_INTEGERS).any())
+
+
+def _typed(draft: _Draft, options: ReadOptions) -> Table:
+    if draft.codes:
+        _type_texts(draft, options)
+    names = [draft.names[position] for position in draft.numbers]
+    typed = number_columns(names, list(draft.numbers.values()), draft.place)
+    draft.typed.update(zip(draft.numbers, typed, strict=True))
+
+    empty = sorted(p for p in draft.unnamed if not draft.typed[p].column.n_distinct)
+    if empty:
+        message = f"Empty columns without a name were dropped: {listed(p + 1 for p in empty)}."
+        draft.warnings.append(Notice("dropped_columns", message))
+    kept = sorted(draft.typed.keys() - set(empty))
+    if not kept:
+        raise no_rows()
+    if unnamed := [draft.names[position] for position in kept if position in draft.unnamed]:
+        message = f"Columns without a name were called {listed(map(quoted, unnamed))}."
+        draft.warnings.append(Notice("unnamed_columns", message))
+
+    frame = pl.DataFrame([draft.typed[position].series for position in kept])
+    columns = [draft.typed[position].column for position in kept]
+    has_index = kept[0] in draft.unnamed and len(unnamed) < len(kept)
+    for index, column in enumerate(columns):
+        if is_identifier(column, frame.height, has_index and index == 0):
+            column.identifier = True
+    conventions = Conventions(
+        decimal=options.decimal or draft.mark,
+        case_sensitive=options.case_sensitive,
+        missing=options.missing,
+    )
+    return Table(frame, columns, draft.warnings, conventions)
+
+
+def _type_texts(draft: _Draft, options: ReadOptions) -> None:
+    vocabulary = Vocabulary(draft.dictionary.texts(), draft.missing, options.case_sensitive)
+    inference = Inference(vocabulary, options, draft.place)
+    numeric = {}
+    for position, codes in draft.codes.items():
+        column = inference.survey(draft.names[position], codes)
+        if position in draft.categorical:
+            draft.typed[position] = inference.levels(column)
+        elif inference.is_numeric(column):
+            numeric[position] = column
+        else:
+            draft.typed[position] = inference.times(column) or inference.levels(column)
+    draft.mark = inference.decimal_mark(list(numeric.values()), draft.mark, draft.delimiter)
+    for position, column in numeric.items():
+        draft.numbers[position] = inference.numbers(column, draft.mark)
+    draft.codes.clear()
+    draft.warnings += inference.warnings()

@@ -1,6 +1,7 @@
 """Tables out: CSV that is safe to open in a spreadsheet, or exact Parquet."""
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Iterator
 from typing import IO, Literal
 
 import polars as pl
@@ -15,17 +16,30 @@ def write_table(
 ) -> None:
     """Writes one or more frames of the same schema as one table."""
     if format == "parquet":
-        pl.concat(frames).write_parquet(file, compression="snappy")
+        _write_parquet(iter(frames), file)
         return
     for index, frame in enumerate(frames):
         _defused(frame).write_csv(file, include_header=index == 0)
+
+
+def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+    import pyarrow.parquet as pq
+
+    first = next(frames)
+    # Scores rarely repeat or shrink, and trying costs more than writing them.
+    texts = [name for name, dtype in first.schema.items() if not dtype.is_float()]
+    with pq.ParquetWriter(
+        file, first.to_arrow().schema, use_dictionary=texts, write_statistics=False
+    ) as writer:
+        for frame in itertools.chain([first], frames):
+            writer.write_table(frame.to_arrow())
 
 
 def _defused(frame: pl.DataFrame) -> pl.DataFrame:
     names = _defused_text(pl.Series(frame.columns, dtype=pl.String))
     return pl.DataFrame(
         (
-            _defused_text(series.cast(pl.String))
+            _defused_text(series.alias("").cast(pl.String))
             if series.dtype in (pl.String, pl.Enum, pl.Categorical)
             else series
         ).alias(name)

@@ -1,0 +1,144 @@
+"""The rows below the header: which are data, which are skipped and which are refused."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from service.errors import InvalidInput, Notice
+from service.tabular.cells import FILLED, Block, Grid, matches, tidied
+from service.tabular.header import Header
+from service.tabular.names import listed
+from service.tabular.totals import is_labelled_total
+
+_FOOTNOTE = re.compile(r"\([0-9]+ rows?( affected)?\)$|# |(sources?|notes?) ?:", re.IGNORECASE)
+_MOST_CAPTION_ROWS = 10
+_SKIPPED = {
+    "blank_rows": "Blank rows were skipped",
+    "repeated_header": "The header is repeated, and was skipped with any title above it",
+    "skipped_footer": "Notes below the table were skipped",
+    "padded_rows": "Rows with too few cells were padded with missing values",
+}
+
+
+class Body:
+    """Iterates over blocks of data rows, and remembers what it did to get them.
+
+    Rows to score are never left out for what they hold: only empty lines and repeated headers are.
+    """
+
+    def __init__(self, grid: Grid, header: Header, *, scoring: bool = False) -> None:
+        self.grid, self.header, self.scoring = grid, header, scoring
+        self.width = len(header.cells)
+        # A last row with a label such as "Total" is held back until its sums can be checked.
+        self.hold_total = not scoring
+        self.total: Block | None = None
+        self._noted: dict[str, list[np.ndarray]] = {}
+
+    def __iter__(self) -> Iterator[Block]:
+        self._noted, self.total = {}, None
+        previous = None
+        for block in self.grid.blocks():
+            block = self._without_blanks(block[block.lines > self.header.line])
+            if not len(block):
+                continue
+            repeated = self._repeated_headers(block)
+            if previous is not None:
+                if len(repeated) and self._captions_above(block, repeated[0]) == repeated[0]:
+                    previous = self._without_headers(previous, np.array([len(previous)]))
+                yield from self._checked(previous)
+            previous = self._without_headers(block, repeated)
+        if previous is not None:
+            yield from self._checked(previous if self.scoring else self._without_footer(previous))
+
+    def warnings(self) -> list[Notice]:
+        warnings = []
+        for code, parts in self._noted.items():
+            lines = np.concatenate(parts)
+            rest = f" and {len(lines) - 5:,} more" if len(lines) > 5 else ""
+            places = listed(map(self.grid.place, lines[:5]))
+            warnings.append(Notice(code, f"{_SKIPPED[code]}: {places}{rest}."))
+        return warnings
+
+    def _note(self, code: str, lines: np.ndarray) -> None:
+        if len(lines):
+            self._noted.setdefault(code, []).append(lines)
+
+    def _without(self, block: Block, rows: np.ndarray, code: str) -> Block:
+        if not len(rows):
+            return block
+        self._note(code, block.lines[rows])
+        return block[np.delete(np.arange(len(block)), rows)]
+
+    def _without_blanks(self, block: Block) -> Block:
+        if self.scoring and self.width == 1:
+            return block  # An empty line is how one column spells a missing value.
+        rows = np.flatnonzero(~matches(block.take(np.array([0])), FILLED))
+        rows = rows[block.widths[rows] == 1 if self.scoring else block[rows].filled()[0] == 0]
+        return self._without(block, rows, "blank_rows")
+
+    def _repeated_headers(self, block: Block) -> np.ndarray:
+        names = self.header.cells[self.header.shifted :]
+        named = np.flatnonzero([bool(name) for name in names])
+        # Values could equal one name, or names that are numbers, by chance.
+        if len(named) < 2 or all(names[column][0].isdigit() for column in named):
+            return np.empty(0, np.intp)
+        first = block.take(named[:1])
+        rows = np.flatnonzero(matches(first, r"[^0-9.]") | names[named[0]][0].isdigit())
+        rows = rows[(tidied(first.gather(rows)) == names[named[0]]).to_numpy()]
+        if len(rows):
+            expected = pl.Series(names).gather(np.repeat(named, len(rows)))
+            same = (tidied(block[rows].take(named)) == expected).to_numpy()
+            rows = rows[same.reshape(len(named), -1).all(axis=0)]
+        return rows
+
+    def _captions_above(self, block: Block, row: int) -> int:
+        """How many rows just above `row` hold nothing but a first cell of text."""
+        above = block[max(row - _MOST_CAPTION_ROWS, 0) : row]
+        if self.scoring or self.width < 2 or not len(above):
+            return 0
+        lone = above.filled()[1] == 1
+        if lone[-1]:
+            lone &= matches(above.take(np.array([0])), r"\p{L}")
+        return int(np.cumprod(lone[::-1]).sum())
+
+    def _without_headers(self, block: Block, repeated: np.ndarray) -> Block:
+        # Only a header below a lone cell needs a closer look, however many headers there are.
+        above = repeated[repeated > 0] - 1
+        titles = [
+            np.arange(row - self._captions_above(block, row), row)
+            for row in above[block[above].filled()[1] == 1] + 1
+        ]
+        rows = np.unique(np.concatenate([*titles, repeated[repeated < len(block)]]))
+        return self._without(block, rows, "repeated_header")
+
+    def _without_footer(self, block: Block) -> Block:
+        for row in range(max(len(block) - self._captions_above(block, len(block)), 1), len(block)):
+            # A lone cell may be a short row; a note is set apart, or says what it is.
+            text = block.row(row)[0].strip()
+            apart = block.lines[row] - block.lines[row - 1] > 1 and " " in text
+            if apart or _FOOTNOTE.match(text):
+                block = self._without(block, np.arange(row, len(block)), "skipped_footer")
+                break
+        if self.hold_total and len(block) > 1 and is_labelled_total(block.row(-1)):
+            self.total = block[-1:]
+            return block[:-1]
+        return block
+
+    def _checked(self, block: Block) -> Iterator[Block]:
+        long = block[block.widths > self.width]
+        wrong = np.flatnonzero(
+            (long.widths > self.header.widest_row) | (long.filled()[1] > self.width)
+        )
+        if len(wrong):
+            first_row = "header" if self.header.line else "first rows"
+            raise InvalidInput(
+                "long_row",
+                f"There are {long.widths[wrong[0]]} cells on "
+                f"{self.grid.place(long.lines[wrong[0]])}, but {self.width} in the {first_row}. "
+                f"Put quotes around text that holds {self.grid.delimiter!r}, or set `delimiter` "
+                "or `header_row` if the file was misjudged.",
+            )
+        self._note("padded_rows", block.lines[block.widths < self.width])
+        return block.bounded(self.width)

@@ -1,0 +1,126 @@
+"""Cells of text in rows: what CSV, xlsx and JSON have in common before anything is typed.
+
+Cells lie in one long Series, not one per column, so that a step costs the same few Polars calls
+for 5 columns as for 50,000.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from service.errors import Notice
+from service.tabular.names import BLANKS
+
+# Starts a cell that its format holds as a number, so that no decimal convention applies to it.
+NATIVE = "\0"
+FILLED = f"[^{BLANKS}]"
+CELLS_PER_BLOCK = 500_000
+
+# Names a row, given its position, for a message: "line 7".
+Place = Callable[[int], str]
+
+
+def plain(cells: pl.Series) -> pl.Series:
+    return cells.str.strip_prefix(NATIVE)
+
+
+def tidied(cells: pl.Series) -> pl.Series:
+    """`names.tidy` for a Series."""
+    cells = cells.str.strip_chars(BLANKS + NATIVE)
+    return cells.str.normalize("NFC") if cells.str.contains(r"[^\x00-\xff]").any() else cells
+
+
+def matches(cells: pl.Series, pattern: str) -> np.ndarray:
+    return cells.str.contains(pattern).to_numpy(writable=True)
+
+
+class Dictionary:
+    """Gives each distinct text a code, the same in every call."""
+
+    def __init__(self) -> None:
+        self._categories = pl.Categories.random()
+        # Polars forgets the texts once no Series of this type is left.
+        self._anchor = pl.Series(dtype=pl.Categorical(self._categories))
+
+    def codes(self, cells: pl.Series) -> np.ndarray:
+        return cells.cast(self._anchor.dtype).to_physical().to_numpy()
+
+    def texts(self) -> pl.Series:
+        return self._categories.to_series().alias("").fill_null("")
+
+
+def dictionary_encoded(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
+    dictionary = Dictionary()
+    codes = dictionary.codes(cells)
+    return dictionary.texts(), codes
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some rows. Row `i` is `widths[i]` cells from `starts[i]` on, and begins on `lines[i]`."""
+
+    cells: pl.Series
+    starts: np.ndarray
+    widths: np.ndarray
+    lines: np.ndarray
+
+    @classmethod
+    def rectangular(cls, cells: pl.Series, n_rows: int, first_line: int) -> Self:
+        rows, width = np.arange(n_rows), len(cells) // n_rows
+        return cls(cells, rows * width, np.full(n_rows, width), rows + first_line)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        return replace(
+            self, starts=self.starts[rows], widths=self.widths[rows], lines=self.lines[rows]
+        )
+
+    def take(self, columns: np.ndarray) -> pl.Series:
+        """The cells of these columns, one column after another. Short rows are padded."""
+        columns = columns.astype(np.uint32)[:, None]
+        index = self.starts.astype(np.uint32) + columns
+        if not index.size or columns.max() < self.widths.min():
+            return self.cells.gather(index.ravel())
+        index[columns >= self.widths] = len(self.cells)
+        return self.cells.extend_constant("", 1).gather(index.ravel())
+
+    def row(self, row: int) -> pl.Series:
+        return self.cells.slice(int(self.starts[row]), int(self.widths[row]))
+
+    def filled(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each row, how many cells hold something, and where the last of those ends."""
+        ends = np.cumsum(self.widths)
+        if not len(self):
+            return ends, ends
+        firsts = ends - self.widths
+        columns = np.arange(ends[-1]) - np.repeat(firsts, self.widths)
+        filled = matches(self.cells.gather(np.repeat(self.starts, self.widths) + columns), FILLED)
+        return np.add.reduceat(filled, firsts), np.maximum.reduceat(filled * (columns + 1), firsts)
+
+    def bounded(self, width: int) -> Iterator[Self]:
+        """In parts that stay small even when short rows are padded to `width`."""
+        step = max(2 * CELLS_PER_BLOCK // max(width, 1), 1)
+        return (self[start : start + step] for start in range(0, len(self), step))
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A file's rows. `blocks` starts again from the top each time it is called."""
+
+    blocks: Callable[[], Iterator[Block]]
+    max_rows: int
+    # None for xlsx and JSON, which have rows in place of lines, and native numbers.
+    delimiter: str | None = None
+    starts_quoted: bool = False
+    warnings: list[Notice] = field(default_factory=list)
+
+    def __iter__(self) -> Iterator[Block]:
+        return self.blocks()
+
+    def place(self, line: int) -> str:
+        return f"{'line' if self.delimiter else 'row'} {line}"

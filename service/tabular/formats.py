@@ -1,0 +1,45 @@
+"""Telling a file's format."""
+
+import re
+
+from service.errors import InvalidInput
+from service.tabular.options import Format, ReadOptions
+
+_SIGNATURES: dict[bytes, Format] = {b"PAR1\x15": "parquet", b"PK\x03\x04": "xlsx"}
+_UNSUPPORTED = {
+    b"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password",
+    b"\x1f\x8b": "compressed with gzip",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd",
+    b"%PDF-": "a PDF",
+    b"ARROW1\0": "an Arrow file",
+}
+_JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
+
+
+def find_format(
+    data: bytes, options: ReadOptions, content_type: str | None, filename: str | None
+) -> Format:
+    if not data:
+        raise InvalidInput("empty_file", "The file is empty. Send a header and at least one row.")
+    if options.format:
+        return options.format
+    for signature, format in _SIGNATURES.items():
+        if data.startswith(signature):
+            return format
+    # A text file may start with a column called PAR1, but holds no NUL.
+    if data.startswith(b"PAR1") and (data.endswith(b"PAR1") or b"\0" in data[:1000]):
+        return "parquet"
+    for signature, description in _UNSUPPORTED.items():
+        if data.startswith(signature):
+            raise InvalidInput(
+                "unsupported_format",
+                f"The file is {description}. Send CSV, TSV, xlsx, Parquet, JSON or JSON Lines.",
+            )
+    media_type = (content_type or "").partition(";")[0].strip().lower()
+    if (
+        media_type.endswith(("json", "jsonl", "jsonlines", "json-lines"))
+        or (filename or "").lower().endswith((".json", ".jsonl", ".ndjson"))
+        or _JSON_START.match(data[:1000])
+    ):
+        return "json"
+    return "csv"

@@ -1,0 +1,274 @@
+"""The rules that decide what a column of text holds."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import NoReturn
+
+import numpy as np
+import polars as pl
+
+from service.errors import InvalidInput, Notice
+from service.tabular import vocabulary as trait
+from service.tabular.cells import Place
+from service.tabular.dates import NO_TIME
+from service.tabular.names import listed, quoted
+from service.tabular.numbers import UNIT, Numbers
+from service.tabular.options import DateOrder, DecimalMark, ReadOptions
+from service.tabular.profile import Typed, level_column, time_column
+from service.tabular.vocabulary import Vocabulary
+
+_NO_VALUE = trait.ABSENT | trait.PLACEHOLDING
+_MARK_TRAITS: dict[DecimalMark | None, int] = {
+    ".": trait.POINT,
+    ",": trait.COMMA,
+    None: trait.POINT | trait.COMMA,
+}
+_ORDER_TRAITS: dict[DateOrder | None, int] = {
+    "dmy": trait.DMY,
+    "mdy": trait.MDY,
+    None: trait.DMY | trait.MDY,
+}
+# Above this share of numbers or dates, the other cells are mistakes and not levels.
+_STRAY_SHARE = 0.95
+_STRAY_REMEDY = (
+    "Correct the cell, or add its value to `missing`, or add the column to `categorical`."
+)
+
+
+@dataclass
+class TextColumn:
+    name: str
+    codes: np.ndarray  # Each row's text, in the vocabulary.
+    used: np.ndarray  # The distinct codes, less those that mean no value in a typed column.
+    counts: np.ndarray
+    traits: np.ndarray
+    shared: int  # The traits that all of `used` have.
+    placeholders: tuple[np.ndarray, np.ndarray]  # Codes and counts of `NA` and the like.
+
+
+class Inference:
+    def __init__(self, vocabulary: Vocabulary, options: ReadOptions, place: Place) -> None:
+        self.vocabulary, self.options, self.place = vocabulary, options, place
+        self._remarks: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self._positions = np.empty(len(vocabulary), np.int32)
+
+    def survey(self, name: str, codes: np.ndarray) -> TextColumn:
+        if len(self.vocabulary) <= 8 * len(codes):
+            counts = np.bincount(codes)
+            used = counts.nonzero()[0]
+            counts = counts[used]
+        else:
+            used, counts = np.unique(codes, return_counts=True)
+        traits = self.vocabulary.traits[used]
+        soft = traits & _NO_VALUE == trait.PLACEHOLDING
+        placeholders = used[soft], counts[soft]
+        valued = traits & _NO_VALUE == 0
+        used, counts, traits = used[valued], counts[valued], traits[valued]
+        shared = int(np.bitwise_and.reduce(traits)) if len(used) else 0
+        return TextColumn(name, codes, used, counts, traits, shared, placeholders)
+
+    def warnings(self) -> list[Notice]:
+        return [
+            Notice(code, message.format(listed(items)))
+            for (code, message), items in self._remarks.items()
+        ]
+
+    def _remark(self, code: str, message: str, item: str) -> None:
+        self._remarks[code, message].append(item)
+
+    def _cell(self, column: TextColumn, chosen: np.ndarray) -> str:
+        """The first cell among the `chosen` of `column.used`, for a message."""
+        row = int(np.isin(column.codes, column.used[chosen]).argmax())
+        text = self.vocabulary.texts[int(column.codes[row])]
+        return f"{quoted(text)} on {self.place(row)} of column {quoted(column.name)}"
+
+    def _refuse_strays(self, column: TextColumn, wanted: int, what: str) -> None:
+        fits = column.traits & wanted != 0
+        if fits.all() or not fits.any():
+            return
+        share = column.counts[fits].sum() / column.counts.sum()
+        if share >= _STRAY_SHARE:
+            raise InvalidInput(
+                "stray_text",
+                f"{self._cell(column, ~fits)} is not {what}, but nearly all of the column is. "
+                + _STRAY_REMEDY,
+            )
+        if share > 0.5 and (~fits).sum() <= 3 and fits.sum() > 5:
+            self._remark(
+                "read_as_text",
+                "Columns that mostly hold numbers or dates were read as text because of {}. "
+                "If that means no value, add it to `missing`.",
+                self._cell(column, ~fits),
+            )
+
+    def _refuse_mixture(self, column: TextColumn, one: int, other: int, remedy: str) -> NoReturn:
+        raise InvalidInput(
+            "mixed_conventions",
+            f"{self._cell(column, column.traits & other == 0)} and "
+            f"{self._cell(column, column.traits & one == 0)} are spelled in different ways. "
+            f"{remedy}, or add the column to `categorical`.",
+        )
+
+    # Numbers
+
+    def is_numeric(self, column: TextColumn) -> bool:
+        if not len(column.used):
+            # Numbers that `missing` names still show what the column is.
+            traits = self.vocabulary.traits[column.placeholders[0]]
+            return not len(traits) or bool((traits & _MARK_TRAITS[None]).any())
+        seen = int(np.bitwise_or.reduce(column.traits))
+        if seen & trait.IS_CODE or not seen & _MARK_TRAITS[None]:
+            return False
+        wanted = _MARK_TRAITS[self.options.decimal]
+        if column.shared & wanted:
+            return True
+        self._refuse_strays(column, wanted, "a number")
+        if (column.traits & _MARK_TRAITS[None]).all():
+            if self.options.decimal is None:
+                self._refuse_mixture(column, trait.POINT, trait.COMMA, "Use one decimal mark")
+            self._remark(
+                "other_decimal_mark",
+                "Columns whose numbers do not fit `decimal` were read as text: {}.",
+                quoted(column.name),
+            )
+        return False
+
+    def decimal_mark(
+        self, columns: list[TextColumn], known: DecimalMark | None, delimiter: str | None
+    ) -> DecimalMark | None:
+        """The file's convention. `known` is what its plain numbers have already shown."""
+        if self.options.decimal:
+            return self.options.decimal
+        for column in columns:
+            if column.shared & _MARK_TRAITS[None] not in (trait.POINT, trait.COMMA):
+                continue
+            mark: DecimalMark = "." if column.shared & trait.POINT else ","
+            if known not in (None, mark):
+                raise InvalidInput(
+                    "mixed_conventions",
+                    f"{self._cell(column, column.traits & _MARK_TRAITS[known] == 0)} needs "
+                    f"{mark!r} as the decimal mark, but another column needs {known!r}. Set "
+                    "`decimal`, or add the column that is not numbers to `categorical`.",
+                )
+            known = mark
+        for column in columns if known is None else ():
+            ambiguous = self._numbers(column).ambiguous()
+            if ambiguous.any() and delimiter == ";":
+                raise InvalidInput(
+                    "ambiguous_decimal",
+                    f"{self._cell(column, ambiguous)} may have a decimal mark or a thousands "
+                    "separator, and no other number in the file shows which. Set `decimal` to "
+                    "'.' or ','.",
+                )
+            if ambiguous.any():
+                return "."
+        return known
+
+    def _numbers(self, column: TextColumn) -> Numbers:
+        return Numbers(*(values[column.used] for values in self.vocabulary.numbers))
+
+    def numbers(self, column: TextColumn, mark: DecimalMark | None) -> np.ndarray:
+        units = self.vocabulary.texts.gather(column.used).str.extract(UNIT, 0).unique()
+        # A currency sign on some cells only is harmless; `12%` beside `0.12` is not.
+        if len(units.drop_nulls()) > 1 or (len(units) > 1 and "%" in units):
+            self._remark(
+                "mixed_units",
+                "Currency and percent signs are dropped, not converted, and they vary within {}.",
+                quoted(column.name),
+            )
+        return self._spread(column, column.used, self._numbers(column).under(mark), np.nan)
+
+    def _spread(
+        self, column: TextColumn, used: np.ndarray, values: np.ndarray, none: float
+    ) -> np.ndarray:
+        """Each row's value, given that of each text in `used`."""
+        self._positions[column.codes] = -1
+        self._positions[used] = np.arange(len(used))
+        return np.append(values, values.dtype.type(none))[self._positions[column.codes]]
+
+    # Dates and times
+
+    def times(self, column: TextColumn) -> Typed | None:
+        dates, order = self.vocabulary.dates, self.options.date_order
+        if not (column.traits & (_ORDER_TRAITS[None] | trait.TIME)).any():
+            return None
+        fitting = column.shared & _ORDER_TRAITS[order]
+        # `18.00.00` can only be a time; `10.03.04` is far more often a date.
+        if column.shared & trait.TIME and not column.shared & _ORDER_TRAITS[None]:
+            values = self._spread(column, column.used, dates.time_of_day[column.used], NO_TIME)
+            return time_column(column.name, values, time_of_day=True)
+        if not fitting:
+            self._refuse_misfit_dates(column)
+            return None
+        differing = dates.dmy[column.used] != dates.mdy[column.used]
+        if fitting == _ORDER_TRAITS[None] and differing.any():
+            raise InvalidInput(
+                "ambiguous_date",
+                f"{self._cell(column, differing)} may have the day or the month first, and no "
+                "other date in the column shows which. Set `date_order` to `dmy` or `mdy`.",
+            )
+        if order is None and differing.any():
+            order = "dmy" if fitting == trait.DMY else "mdy"
+        if dates.short_year[column.used].any():
+            self._remark(
+                "two_digit_years",
+                "The last two digits of the dates in {} were read as a year from 1969 to 2068.",
+                quoted(column.name),
+            )
+        values = self._spread(column, column.used, dates.under(order)[column.used], NO_TIME)
+        zoned = bool(dates.zoned[column.used].any())
+        return time_column(column.name, values, zoned=zoned, date_order=order)
+
+    def _refuse_misfit_dates(self, column: TextColumn) -> None:
+        order = self.options.date_order
+        if (column.traits & _ORDER_TRAITS[None]).all():
+            if order is None:
+                self._refuse_mixture(column, trait.DMY, trait.MDY, "Use one order of day and month")
+            raise InvalidInput(
+                "wrong_date_order",
+                f"{self._cell(column, column.traits & _ORDER_TRAITS[order] == 0)} is no date with "
+                f"`date_order={order}`. Change that option, or correct the cell.",
+            )
+        self._refuse_strays(column, _ORDER_TRAITS[None], "a date")
+        self._refuse_strays(column, trait.TIME, "a time")
+
+    # Levels
+
+    def levels(self, column: TextColumn) -> Typed:
+        if len(column.used) and (column.traits & (trait.TRUE | trait.FALSE)).all():
+            truth = (column.traits & trait.TRUE != 0).astype(np.int32)
+            codes = self._spread(column, column.used, truth, -1)
+            return level_column(column.name, pl.Series([False, True]), codes)
+        used = np.concatenate([column.used, column.placeholders[0]])
+        counts = np.concatenate([column.counts, column.placeholders[1]])
+        leaders = self._leaders(column.name, used, counts)
+        is_leader = leaders == np.arange(len(used))
+        level_of_text = (np.cumsum(is_leader, dtype=np.int32) - 1)[leaders]
+        levels = self.vocabulary.texts.gather(used[is_leader])
+        return level_column(column.name, levels, self._spread(column, used, level_of_text, -1))
+
+    def _leaders(self, name: str, used: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """For each text, the position of the commonest spelling of its level."""
+        leaders = np.arange(len(used))
+        twins = self.vocabulary.twins[used]
+        positions = np.flatnonzero(twins >= 0)
+        if len(positions) < 2:
+            return leaders
+        groups = defaultdict(list)
+        texts = self.vocabulary.texts.gather(used[positions])
+        for position, text in zip(positions.tolist(), texts, strict=True):
+            groups[twins[position]].append((position, text))
+        for group in groups.values():
+            spellings = Counter[str]()
+            for position, text in group:
+                spellings[text] += int(counts[position])
+            (best, _), *others = sorted(spellings.items(), key=lambda item: (-item[1], item[0]))
+            leaders[[position for position, _ in group]] = next(p for p, t in group if t == best)
+            for text, _ in others:
+                self._remark(
+                    "merged_levels",
+                    "Spellings of one level were merged: {}. "
+                    "Set `case_sensitive` if case tells levels apart.",
+                    f"{quoted(text)} into {quoted(best)} in column {quoted(name)}",
+                )
+        return leaders

@@ -1,0 +1,94 @@
+"""Which texts are numbers, under each decimal mark."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from service.tabular.cells import NATIVE, matches
+from service.tabular.options import DecimalMark
+
+# Whole numbers from here on have 16 digits.
+CODE_MAGNITUDE = 1e15
+CODE = r"^(?:0[0-9]+|[+-]?[0-9]{16,})$"
+UNIT = r"(?:[A-Z]{0,2}[$¢£¥\u20a0-\u20c0]|USD|EUR|GBP|CHF|kr|zł|Kč|%)"
+
+_SPACE = r"[ \xa0\u202f\u2009]"
+_SIGN = r"[+\-\u2212\u2013]"
+
+
+def _pattern(mark: str, group: str) -> str:
+    whole = (
+        f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:(?:[{group}][0-9]{{3}})+"
+        rf"|(?:(?:{_SPACE}|['\u2019])[0-9]{{3}})+)"
+        f"|[1-9][0-9]?(?:[{group}][0-9]{{2}})+[{group}][0-9]{{3}})"
+    )
+    if group == ".":
+        whole = whole.rpartition("|")[0] + ")"  # Lakhs and crores are grouped by commas only.
+    digits = f"(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?"
+    before, after = f"(?:{UNIT}{_SPACE}*)?", f"(?:{_SPACE}*{UNIT})?"
+    return (
+        f"^(?:(?:{_SIGN}{before}|{before}{_SIGN}?){digits}{after}"
+        rf"|{before}\({before}{digits}{after}\)|{digits}-)$"
+    )
+
+
+NUMBER: dict[DecimalMark, str] = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_NEGATIVE = r"^[^0-9]*[\-\u2212\u2013(]|-$"
+_DECORATION = r"^[^0-9.,]+|[^0-9.,]+$|[^0-9.,eE+\-]"
+
+
+class Numbers(NamedTuple):
+    """Each text's value with a decimal point and with a decimal comma; NaN where it has none."""
+
+    point: np.ndarray
+    comma: np.ndarray
+
+    def under(self, mark: DecimalMark | None) -> np.ndarray:
+        return self.comma if mark == "," else self.point
+
+    def ambiguous(self) -> np.ndarray:
+        """Texts such as `1,234`, which have two values."""
+        return (self.point < self.comma) | (self.point > self.comma)
+
+    def preferring(self, mark: DecimalMark | None) -> np.ndarray:
+        values = self.under(mark)
+        return np.where(np.isnan(values), np.fmax(self.point, self.comma), values)
+
+
+def plain_numbers(texts: pl.Series, mark: DecimalMark) -> np.ndarray:
+    """The quick part of the rule: numbers with no grouping, unit or padding. Else NaN."""
+    if mark == ".":
+        return texts.cast(pl.Float64, strict=False).to_numpy(writable=True)
+    values = plain_numbers(texts.str.replace(",", ".", literal=True), ".")
+    values[texts.str.contains(".", literal=True).to_numpy()] = np.nan
+    return values
+
+
+def read_numbers(texts: pl.Series, raw: pl.Series | None = None) -> Numbers:
+    """`texts` are tidied. `raw` is the same before tidying, and shows the native numbers."""
+    point = plain_numbers(texts, ".")
+    comma = point.copy()
+    # One pass sets aside words and the numbers that have no mark or decoration.
+    doubtful = np.flatnonzero(
+        np.where(np.isnan(point), matches(texts, f"{NUMBER['.']}|{NUMBER[',']}"), True)
+        & matches(texts, r"[^0-9+\-]|.-")
+    )
+    if raw is not None and len(doubtful):
+        native = raw.gather(doubtful).str.starts_with(NATIVE).to_numpy()
+        doubtful = doubtful[~native]
+    if len(doubtful):
+        subset = texts.gather(doubtful)
+        point[doubtful], comma[doubtful] = _decorated(subset, "."), _decorated(subset, ",")
+    return Numbers(point, comma)
+
+
+def _decorated(texts: pl.Series, mark: DecimalMark) -> np.ndarray:
+    values = plain_numbers(texts, mark)
+    rest = np.flatnonzero(np.isnan(values) & matches(texts, NUMBER[mark]))
+    if len(rest):
+        texts = texts.gather(rest)
+        digits = texts.str.replace_all("," if mark == "." else ".", "", literal=True)
+        magnitudes = plain_numbers(digits.str.replace_all(_DECORATION, ""), mark)
+        values[rest] = np.where(matches(texts, _NEGATIVE), -magnitudes, magnitudes)
+    return values

@@ -1,0 +1,221 @@
+"""Values to matrix numbers under a model's schema. Nothing here is inferred from other rows."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import polars as pl
+
+from service.errors import InvalidInput, Notice
+from service.tabular.cells import Place, dictionary_encoded, matches, plain, tidied
+from service.tabular.dates import NO_TIME, SECOND, iso_instant, read_dates
+from service.tabular.json_rows import json_cell, text_series
+from service.tabular.levels import LevelIndex, spelled
+from service.tabular.missing import Missing
+from service.tabular.names import listed, quoted, tidy
+from service.tabular.numbers import plain_numbers, read_numbers
+from service.tabular.options import DecimalMark, ReadOptions
+from service.tabular.schema import ColumnSpec, Schema
+from service.tabular.series import as_numbers, as_texts, as_times, is_number
+
+_SHOWN_LEVELS = 5
+_SHOWN_COLUMNS = 20
+_DEFAULTS = ReadOptions()
+_AMBIGUOUS = r"^[^0-9.,\x00]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*$"
+
+# Names a cell and its value, given its position among the cells, for a message.
+Describe = Callable[[int], str]
+
+
+class ValueReader:
+    """Reads one request or file, and gathers its warnings. Columns are positions in the schema.
+
+    Methods that take `cells` get those of several columns, one column after another, and return
+    an array of (columns, rows).
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        indexes: Sequence[LevelIndex | None],
+        missing: Missing,
+        options: ReadOptions = _DEFAULTS,
+        delimiter: str | None = None,
+    ) -> None:
+        self._specs, self._indexes, self.missing = schema.columns, indexes, missing
+        self._options = options
+        self._mark = options.decimal or schema.conventions.decimal
+        # The marks that this input has shown itself to use. They can cause a refusal of `1,234`,
+        # but never change a value.
+        self._marks_seen: set[DecimalMark] = set()
+        if (delimiter, self._mark) in ((";", None), (",", ",")) and not options.decimal:
+            self._marks_seen.add("," if delimiter == ";" else ".")
+        self._ambiguous_cell: str | None = None
+        self._unseen: dict[int, dict[str, None]] = {}
+
+    def warnings(self) -> list[Notice]:
+        warnings = []
+        for column in sorted(self._unseen)[:_SHOWN_COLUMNS]:
+            values = list(self._unseen[column])
+            more = " and more" if len(values) > _SHOWN_LEVELS else ""
+            message = (
+                f"Column {quoted(self._specs[column].name)} has levels that the model has not "
+                f"seen, which were scored as missing: {listed(values[:_SHOWN_LEVELS])}{more}."
+            )
+            warnings.append(Notice("unseen_level", message))
+        if len(self._unseen) > _SHOWN_COLUMNS:
+            message = f"{len(self._unseen) - _SHOWN_COLUMNS:,} more columns have unseen levels."
+            warnings.append(Notice("unseen_level", message))
+        return warnings
+
+    def level(self, column: int, value: object) -> float:
+        index = self._indexes[column]
+        assert index is not None
+        code = index.find(value)
+        if code is not None:
+            return code
+        if not self.missing.names(tidy(spelled(value)), index.boolean) and value == value:
+            unseen = self._unseen.setdefault(column, {})
+            if len(unseen) <= _SHOWN_LEVELS:
+                unseen[quoted(spelled(value))] = None
+        return math.nan
+
+    def json_values(self, column: int, values: list[object], place: Place) -> Sequence[float]:
+        """The values of a request that are neither plain numbers nor exact levels."""
+        spec = self._specs[column]
+        for row, value in enumerate(values):
+            if isinstance(value, list | dict):
+                raise _refusal(_cell(spec, value, place(row)), "a single value")
+        if spec.kind == "categorical":
+            # By type as well, since True equals 1.
+            distinct = dict.fromkeys(zip(map(type, values), values, strict=True))
+            codes = {key: self.level(column, key[1]) for key in distinct}
+            return [codes[type(value), value] for value in values]
+        texts = [json_cell(value) for value in values]
+        if spec.time_kind in ("date", "timestamp") and not self.missing.has_extra:
+            instants = [instant for instant in map(iso_instant, texts) if instant is not None]
+            if len(instants) == len(texts):
+                return [float(instant) / SECOND for instant in instants]
+        return self.cells([column], text_series(texts), place)[0].tolist()
+
+    def series(self, column: int, series: pl.Series, place: Place) -> np.ndarray:
+        """A column that already has a type."""
+        spec, dtype = self._specs[column], series.dtype
+        if spec.kind == "numeric" and is_number(dtype):
+            values = self.missing.blanked(as_numbers(series))
+            if dtype.is_integer() or not np.isinf(values).any():
+                return values
+        elif spec.kind == "datetime" and isinstance(dtype, pl.Date | pl.Datetime | pl.Time):
+            if (dtype == pl.Time) == (spec.time_kind == "time"):
+                return _seconds(as_times(series, spec.name, place))
+        elif spec.kind == "categorical" and isinstance(dtype, pl.Enum):
+            levels = [*dtype.categories, ""]
+            codes = np.nan_to_num(series.to_physical().to_numpy(), nan=len(levels) - 1)
+            return self._levels(column, levels.__getitem__, len(levels), codes.astype(np.intp))
+        return self.cells([column], as_texts(series.alias("")), place)[0]
+
+    def cells(self, columns: list[int], cells: pl.Series, place: Place) -> np.ndarray:
+        """Text. The columns are all of one kind."""
+        n_rows = len(cells) // len(columns)
+        kind = self._specs[columns[0]].kind
+        if kind == "categorical":
+            texts, codes = dictionary_encoded(cells)
+            text = plain(texts).to_list().__getitem__
+            parts = zip(columns, codes.reshape(len(columns), n_rows), strict=True)
+            return np.array([self._levels(c, text, len(texts), part) for c, part in parts])
+
+        def describe(cell: int) -> str:
+            spec = self._specs[columns[cell // n_rows]]
+            return _cell(spec, plain(cells.slice(cell, 1))[0], place(cell % n_rows))
+
+        if kind == "numeric":
+            return self._numbers(cells, describe).reshape(len(columns), n_rows)
+        return self._times(columns, cells, describe).reshape(len(columns), n_rows)
+
+    def _levels(
+        self, column: int, text: Callable[[int], str], n_texts: int, codes: np.ndarray
+    ) -> np.ndarray:
+        used = np.unique(codes) if n_texts > 8 * len(codes) else np.bincount(codes).nonzero()[0]
+        numbers = np.empty(n_texts)
+        numbers[used] = [self.level(column, text(code)) for code in used.tolist()]
+        return numbers[codes]
+
+    def _numbers(self, cells: pl.Series, describe: Describe) -> np.ndarray:
+        mark = self._mark or "."
+        values = plain_numbers(cells, mark)
+        rest = np.flatnonzero(np.isnan(values))
+        if len(rest):
+            raw, codes = dictionary_encoded(cells.gather(rest))
+            texts = tidied(raw)
+            numbers = read_numbers(texts, raw)
+            strict = self._options.decimal is not None
+            found = numbers.under(mark) if strict else numbers.preferring(mark)
+            absent = self.missing.among_values(texts)
+            wrong = np.isnan(found) & ~absent
+            if wrong.any():
+                wanted = f"a number with the `decimal` mark {mark!r}" if strict else "a number"
+                raise _refusal(describe(int(rest[wrong[codes].argmax()])), wanted)
+            values[rest] = np.where(absent, np.nan, found)[codes]
+            if (np.isnan(numbers.under(mark)) & ~absent).any():
+                self._marks_seen.add("," if mark == "." else ".")
+        if not self._options.decimal:
+            self._check_ambiguity(cells, mark, describe)
+        values = self.missing.blanked(values)
+        if np.isinf(values).any():
+            raise _refusal(describe(int(np.isinf(values).argmax())), "a finite number")
+        return values
+
+    def _check_ambiguity(self, cells: pl.Series, mark: DecimalMark, describe: Describe) -> None:
+        if self._ambiguous_cell is None:
+            ambiguous = matches(cells, _AMBIGUOUS)
+            if ambiguous.any():
+                self._ambiguous_cell = describe(int(ambiguous.argmax()))
+        if self._ambiguous_cell is not None and self._marks_seen - {mark}:
+            raise InvalidInput(
+                "ambiguous_decimal",
+                f"{self._ambiguous_cell}, which may have a decimal mark or a thousands separator: "
+                f"the model takes {mark!r} as the decimal mark, but this input seems not to. Set "
+                "`decimal` for a file, or send JSON numbers.",
+            )
+
+    def _times(self, columns: list[int], cells: pl.Series, describe: Describe) -> np.ndarray:
+        raw, all_codes = dictionary_encoded(cells)
+        texts = tidied(raw)
+        dates, absent = read_dates(texts), self.missing.among_values(texts)
+        parts = []
+        for column, codes in zip(columns, all_codes.reshape(len(columns), -1), strict=True):
+            spec = self._specs[column]
+            order = self._options.date_order or spec.date_order
+            if spec.time_kind == "time":
+                values, wanted = dates.time_of_day[codes], "a time of day such as 14:30:00"
+            elif order:
+                values = dates.under(order)[codes]
+                wanted = f"a date such as 2024-01-31, or one that fits `date_order={order}`"
+            else:
+                dmy, mdy = dates.dmy[codes], dates.mdy[codes]
+                two_ways = (dmy != mdy) & (np.minimum(dmy, mdy) != NO_TIME)
+                values = np.where(two_ways, NO_TIME, np.maximum(dmy, mdy))
+                wanted = (
+                    "a date such as 2024-01-31 (if day and month could be swapped, a file needs "
+                    "`date_order`)"
+                )
+            wrong = (values == NO_TIME) & ~absent[codes]
+            if wrong.any():
+                raise _refusal(describe(len(parts) * len(codes) + int(wrong.argmax())), wanted)
+            parts.append(np.where(absent[codes], np.nan, _seconds(values)))
+        return np.concatenate(parts)
+
+
+def _cell(spec: ColumnSpec, value: object, place: str) -> str:
+    return f"Column {quoted(spec.name)} has {quoted(value)} on {place}"
+
+
+def _refusal(cell: str, wanted: str) -> InvalidInput:
+    return InvalidInput(
+        "invalid_value",
+        f"{cell}, but needs {wanted}. Correct it, or leave it empty or null if it is missing.",
+    )
+
+
+def _seconds(microseconds: np.ndarray) -> np.ndarray:
+    return np.where(microseconds == NO_TIME, np.nan, microseconds / SECOND)
