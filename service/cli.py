@@ -55,7 +55,7 @@ def main() -> None:
         sys.exit(f"forest-service: {'; '.join(faults)}")
     except ServiceError as error:
         cause = " ".join(str(error.__cause__ or "").split())
-        sys.exit(f"forest-service: {error.detail}" + (f" ({cause})" if cause else ""))
+        sys.exit(f"forest-service: {error.detail}" + (f" Cause: {cause}" if cause else ""))
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -185,8 +185,9 @@ def open_store(settings: Settings) -> Iterator["Store"]:
                 if store.migrate():
                     log.info("schema migrated")
                 break
-            except Unavailable:
-                if store.database.is_sqlite or time.monotonic() > deadline:
+            except Unavailable as error:
+                is_hopeless = store.database.is_sqlite or "password" in str(error.__cause__)
+                if is_hopeless or time.monotonic() > deadline:
                     raise
                 time.sleep(0.5)
         yield store

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import traceback
 from datetime import UTC, datetime
 
 STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "color_message"}
@@ -17,8 +18,10 @@ class JsonFormatter(logging.Formatter):
             **{name: value for name, value in vars(record).items() if name not in STANDARD_FIELDS},
             "pid": record.process,
         }
-        if record.exc_info:
-            line["traceback"] = self.formatException(record.exc_info)
+        if record.exc_info and (error := record.exc_info[1]):
+            # Without the message, in which a library may quote a row's values.
+            line["error"] = type(error).__qualname__
+            line["traceback"] = "".join(traceback.format_tb(error.__traceback__))
         return json.dumps(line, default=str, separators=(",", ":"))
 
 

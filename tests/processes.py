@@ -61,9 +61,11 @@ class Process:
 
     def wait_for(self, condition):
         def holds():
-            assert self.popen.poll() is None, f"the process has ended:\n{self.log}"
+            has_ended = self.popen.poll() is not None
             with suppress(httpx.TransportError):
-                return condition()
+                if condition():
+                    return True
+            assert not has_ended, f"the process has ended:\n{self.log}"
 
         return wait_until(holds, START_SECONDS)
 
@@ -115,7 +117,7 @@ class Processes:
         return process
 
     def worker(self, **settings):
-        """A worker that is waiting for jobs."""
+        """A worker that has begun to look for jobs."""
         process = self.start("worker", **settings)
         process.wait_for(lambda: "worker ready" in process.log)
         return process

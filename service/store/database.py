@@ -154,4 +154,4 @@ def describe_failure(error: BaseException | None) -> Unavailable | Damaged:
         return Unavailable(
             "database_read_only", "The database is read-only. Make it writable and try again."
         )
-    return Unavailable("database_unavailable", "The database cannot be reached. Try again shortly.")
+    return Unavailable("database_unavailable", "The database cannot be reached at present.")
