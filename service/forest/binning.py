@@ -15,6 +15,7 @@ MISSING = 0
 TOP_RANK = 65_535
 SEARCHES_AT_ONCE = 64
 VALUES_PER_TASK = 1 << 17
+N_LANDMARKS = 32
 
 
 class Bins(NamedTuple):
@@ -40,14 +41,16 @@ class Binned(NamedTuple):
         return self.ranks[self.n_rows * self.n_features :].reshape(self.n_rows, self.n_features)
 
 
-def bin_matrix(matrix: np.ndarray, n_levels: np.ndarray, threads: int) -> Binned:
+def bin_matrix(matrix: np.ndarray, n_levels: np.ndarray, threads: int) -> tuple[Binned, np.ndarray]:
+    """Also returns each feature's landmarks: a typical value, then values that span its range."""
     n_rows, n_features = matrix.shape
+    landmarks = np.full((n_features, 1 + N_LANDMARKS), np.nan)
     ranks = np.empty(2 * matrix.size, np.uint16)
     by_feature = ranks[: matrix.size].reshape(n_features, n_rows)
 
     def bin_features(features: slice) -> Bins:
         columns = np.require(matrix.T[features], np.float64, "CW")
-        bins = choose_bins(columns, n_levels[features])
+        bins = choose_bins(columns, n_levels[features], landmarks[features])
         rank_columns(columns, bins, by_feature[features].reshape(-1), n_rows, 1, search_space())
         return bins
 
@@ -63,7 +66,7 @@ def bin_matrix(matrix: np.ndarray, n_levels: np.ndarray, threads: int) -> Binned
         blocks(n_rows, max(4 * VALUES_PER_TASK // n_features, 64)),
         threads,
     )
-    return binned
+    return binned, landmarks
 
 
 def rank_rows(matrix: np.ndarray, bins: Bins) -> np.ndarray:
@@ -87,22 +90,22 @@ def search_space() -> np.ndarray:
     return np.empty(SEARCHES_AT_ONCE, np.uint32)
 
 
-def choose_bins(columns: np.ndarray, n_levels: np.ndarray) -> Bins:
+def choose_bins(columns: np.ndarray, n_levels: np.ndarray, landmarks: np.ndarray) -> Bins:
     n_features, n_rows = columns.shape
     thresholds = np.empty(n_features * min(n_rows, TOP_RANK))
     starts = np.zeros(n_features + 1, np.int64)
-    place_thresholds(np.sort(columns, axis=1), Bins(thresholds, starts, n_levels))
+    place_thresholds(np.sort(columns, axis=1), Bins(thresholds, starts, n_levels), landmarks)
     return Bins(thresholds[: starts[-1]].copy(), starts, n_levels)
 
 
 @kernel
-def place_thresholds(sorted_columns: np.ndarray, bins: Bins) -> None:
+def place_thresholds(sorted_columns: np.ndarray, bins: Bins, landmarks: np.ndarray) -> None:
     """Put a threshold midway in each gap between values, or in evenly spaced gaps if too many."""
     placed = 0
     for feature in range(len(sorted_columns)):
         values = sorted_columns[feature]
-        n_distinct = 0 if bins.n_levels[feature] else move_distinct_to_front(values)
-        n_bins = min(n_distinct, TOP_RANK)
+        n_distinct = survey(values, bins.n_levels[feature] > 0, landmarks[feature])
+        n_bins = 0 if bins.n_levels[feature] else min(n_distinct, TOP_RANK)
         for rank in range(1, n_bins):
             gap = rank if n_bins == n_distinct else rank * n_distinct // n_bins
             below, above = values[gap - 1], values[gap]
@@ -113,13 +116,33 @@ def place_thresholds(sorted_columns: np.ndarray, bins: Bins) -> None:
 
 
 @inlined
-def move_distinct_to_front(values: np.ndarray) -> int:
+def survey(values: np.ndarray, are_levels: bool, landmarks: np.ndarray) -> int:
+    """Move the distinct sorted values to the front, count them, and note the landmarks.
+
+    Those are the median or the commonest level, then all the values if few, else quantiles.
+    """
+    n_present = len(values)
+    while n_present and np.isnan(values[n_present - 1]):
+        n_present -= 1
+    if not n_present:
+        return 0
+    landmarks[0] = values[n_present // 2]
+    for i in range(N_LANDMARKS):
+        landmarks[1 + i] = values[(2 * i + 1) * n_present // (2 * N_LANDMARKS)]
+    if are_levels:
+        longest = 0
+        for i in range(n_present):
+            if values[i] == values[i - longest]:
+                landmarks[0], longest = values[i], longest + 1
     n_distinct, previous = 0, -np.inf
-    for i in range(len(values)):
+    for i in range(n_present):
         value = values[i]
         values[n_distinct] = value
-        n_distinct += value > previous  # false of NaN, which sorts last
+        n_distinct += value > previous
         previous = value
+    if n_distinct <= N_LANDMARKS:
+        for i in range(N_LANDMARKS):
+            landmarks[1 + i] = values[min(i, n_distinct - 1)]
     return n_distinct
 
 

@@ -100,6 +100,14 @@ class Forest:
         values[owners, self.trees.classes[entries]] = self.trees.values[entries]
         return values
 
+    def level_ranks(self, tree: int, feature: int) -> np.ndarray:
+        """The rank that a tree gives each of a feature's levels, by code."""
+        offsets, n_levels = self.routes.order_offsets, int(self.bins.n_levels[feature])
+        if not offsets[feature]:
+            return np.arange(1, n_levels + 1)
+        first = tree * offsets[-1] + offsets[feature] + 1
+        return self.trees.orders[first : first + n_levels]
+
     def node_weights(self, tree: int) -> np.ndarray:
         """The training weight under each node of a tree, by position from its root."""
         weights = np.empty(self.routes.roots[tree + 1] - self.routes.roots[tree])

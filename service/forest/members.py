@@ -21,14 +21,13 @@ class Ground(NamedTuple):
     order_offsets: np.ndarray
     targets: np.ndarray  # float64: numbers, or class codes
     weights: np.ndarray  # float64: they scale the loss
-    populations: tuple[Population, Population]  # as one stratum, and by class
+    population: Population
 
 
 class Recipe(NamedTuple):
     """How members are drawn and grown."""
 
     seed: int
-    stratify: bool
     sample_sizes: np.ndarray  # int64, per stratum
     replace_rows: bool
     features_per_member: int  # 0: a tree draws features at each split instead
@@ -43,9 +42,12 @@ class Draw(NamedTuple):
 
 def draw_member(ground: Ground, recipe: Recipe, index: int) -> Draw:
     random = np.random.default_rng([index, recipe.seed])
-    population = ground.populations[recipe.stratify]
     sample = draw_sample(
-        population, ground.weights, recipe.sample_sizes, recipe.replace_rows, next_seed(random)
+        ground.population,
+        ground.weights,
+        recipe.sample_sizes,
+        recipe.replace_rows,
+        next_seed(random),
     )
     features = np.arange(ground.binned.n_features)
     if recipe.features_per_member:

@@ -1,0 +1,76 @@
+"""Why a model predicts what it does: for a row, and along a feature."""
+
+import numpy as np
+
+from service.errors import InvalidInput
+from service.forest.dependence import mean_along
+from service.forest.forest import Forest
+from service.forest.shapley import mean_prediction, shapley_values, shapley_work
+from service.model.model import Model, widened
+from service.model.report import MemberCurves, PartialDependence
+from service.tabular.names import Names, quoted
+
+MOST_GRID_LEVELS, MOST_CURVES = 250, 100
+
+
+def forest_of(model: Model, method: str) -> Forest:
+    """For methods that read the splits of every member."""
+    if model.ensemble.forest is None or model.ensemble.linear is not None:
+        raise InvalidInput(
+            "not_applicable",
+            f"{method} applies to trees, and this model has linear members. "
+            'Train it with learners ["tree"].',
+        )
+    return model.ensemble.forest
+
+
+def explanation_work(model: Model, n_rows: int) -> int:
+    """Roughly the nanoseconds that `explain` takes on one thread."""
+    return shapley_work(forest_of(model, "SHAP"), n_rows)
+
+
+def explain(model: Model, matrix: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
+    """Base values, and contributions shaped (rows, features, outputs). They add up to `predict`."""
+    forest, n_classes = forest_of(model, "SHAP"), model.target.n_classes
+    contributions = shapley_values(forest, matrix, threads)
+    return widened(mean_prediction(forest), n_classes), widened(contributions, n_classes, whole=0.0)
+
+
+def grid_of(model: Model, name: str) -> tuple[int, np.ndarray]:
+    """A feature's position, and values that span it: its levels, or quantiles of its numbers."""
+    feature = Names(model.summary.features).require(name)
+    levels = model.schema.columns[feature].levels
+    if levels and len(levels) <= MOST_GRID_LEVELS:
+        return feature, np.arange(float(len(levels)))
+    grid = np.unique(model.landmarks[feature, 1:])
+    if np.isnan(grid).any():
+        raise InvalidInput(
+            "not_applicable", f"{quoted(name)} was empty in training, so nothing depends on it."
+        )
+    return feature, grid
+
+
+def partial_dependence(model: Model, name: str) -> PartialDependence:
+    forest = forest_of(model, "Partial dependence")
+    feature, grid = grid_of(model, name)
+    spec = model.schema.columns[feature]
+    return PartialDependence(
+        feature=spec.name,
+        grid=[spec.label(value) for value in grid],
+        classes=model.classes,
+        values=widened(mean_along(forest, feature, grid), model.target.n_classes).tolist(),
+    )
+
+
+def member_curves(model: Model, name: str) -> MemberCurves:
+    feature, grid = grid_of(model, name)
+    matrix = np.tile(model.landmarks[:, 0], (len(grid), 1))
+    matrix[:, feature] = grid
+    members = model.ensemble.each_member(matrix, min(model.n_members, MOST_CURVES))
+    spec = model.schema.columns[feature]
+    return MemberCurves(
+        feature=spec.name,
+        grid=[spec.label(value) for value in grid],
+        bagged=model.predict(matrix)[:, -1].tolist(),
+        members=members[:, :, -1].T.tolist(),
+    )

@@ -1,0 +1,161 @@
+"""Fits members to a set of examples, under any number of settings, from one binning."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import cached_property
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from service.errors import InvalidInput
+from service.forest.binning import bin_matrix, rank_rows
+from service.forest.criteria import ENTROPY, GINI, SQUARED_ERROR
+from service.forest.executor import Executor
+from service.forest.forest import Forest, width_of
+from service.forest.growing import Grown
+from service.forest.levels import order_offsets
+from service.forest.members import Ground, Recipe
+from service.forest.node_size import SizeErrors, n_pilot_trees
+from service.forest.sampling import leaves_units_out, population_of, sample_sizes
+from service.forest.splitting import Rules
+from service.model.ensemble import Ensemble
+from service.model.examples import Examples, loss_weights
+from service.model.linear import Basis, Linear, Terms, basis_of
+from service.model.members import Delivery, Member, Order, Site, fit_member
+from service.model.params import count_members, learner_of
+from service.model.request import LARGEST_COUNT, Params
+from service.model.target import Target
+from service.settings import Settings
+
+CRITERIA = {"squared_error": SQUARED_ERROR, "gini": GINI, "entropy": ENTROPY}
+
+
+class Workshop(NamedTuple):
+    """What all the fits of one job have in common."""
+
+    target: Target
+    n_levels: np.ndarray
+    executor: Executor
+    settings: Settings
+    tick: Callable[[], None]  # call after each member; it raises to stop the job
+    checkpoint: Callable[[], None]  # the same, between other pieces of work
+
+
+def setting_of(params: Params) -> str:
+    """Params that agree in this grow the same members, and differ only in how many."""
+    return params.model_dump_json(exclude={"n_estimators"})
+
+
+class Fitter:
+    def __init__(self, workshop: Workshop, examples: Examples, aside: Examples | None) -> None:
+        self.workshop, self.examples = workshop, examples
+        self.n_classes, self.threads = workshop.target.n_classes, workshop.settings.threads
+        self.width = width_of(self.n_classes)
+        self.binned, self.landmarks = bin_matrix(examples.matrix, workshop.n_levels, self.threads)
+        self.aside_matrix = examples.matrix[:0] if aside is None else aside.matrix
+        self.aside_ranks = rank_rows(self.aside_matrix, self.binned.bins)
+        self.sites: dict[tuple[str, bool, bool], tuple[Site, object]] = {}
+        self.size_errors: tuple[str, SizeErrors] | None = None
+
+    @cached_property
+    def basis(self) -> Basis:
+        return basis_of(self.examples.matrix, self.workshop.n_levels)
+
+    def site(self, params: Params) -> tuple[Site, object]:
+        """The data that such members read, and the executor's handle to it."""
+        linear = "linear" in params.learners
+        key = (str(params.class_weight), params.stratify, linear)
+        if key not in self.sites:
+            examples = self.examples
+            weights = loss_weights(examples, self.workshop.target, params)
+            labels = examples.targets if self.n_classes else None
+            population = population_of(weights, labels, examples.groups, params.stratify)
+            offsets = order_offsets(self.workshop.n_levels)
+            ground = Ground(self.binned, offsets, examples.targets, weights, population)
+            matrices = (examples.matrix, self.aside_matrix) if linear else (None, None)
+            site = Site(ground, self.aside_ranks, *matrices)
+            self.sites[key] = site, self.workshop.executor.share(site)
+        return self.sites[key]
+
+    def recipe(self, params: Params) -> Recipe:
+        assert isinstance(params.max_features, int) and isinstance(params.min_samples_split, int)
+        rules = Rules(
+            criterion=CRITERIA[cast(str, params.criterion)],
+            n_classes=self.n_classes,
+            max_features=params.max_features,
+            replace_features=params.feature_replacement,
+            max_depth=params.max_depth or LARGEST_COUNT,
+            min_split=params.min_samples_split,
+            min_leaf=params.min_samples_leaf,
+            hard=params.voting == "hard",
+        )
+        sizes = sample_sizes(self.site(params)[0].ground.population, params.max_samples)
+        per_member = params.max_features if params.feature_sampling == "tree" else 0
+        return Recipe(params.random_state, sizes, params.bootstrap, per_member, rules)
+
+    def deliveries(self, params: Params) -> Iterator[Delivery]:
+        """The members, in order. `min_samples_split` must be settled."""
+        recipe, alpha = self.recipe(params), params.alpha or 0.0
+        terms = Terms(self.basis, params.degree) if count_members(params, "linear") else None
+        orders = [
+            Order(index, recipe, None if learner_of(params, index) == "tree" else terms, alpha)
+            for index in range(params.n_estimators)
+        ]
+        results: Any = self.workshop.executor.map(fit_member, self.site(params)[1], orders)
+        n_bytes = 0
+        with closing(results):
+            for delivery in results:
+                # In the file a member takes at least a quarter of what it takes here.
+                n_bytes += bytes_of(delivery.member) // 4
+                check_model_size(n_bytes, self.workshop.settings)
+                self.workshop.tick()
+                yield delivery
+
+    def settled(self, params: Params) -> Params:
+        """With a number in place of `min_samples_split: auto`."""
+        if params.min_samples_split != "auto":
+            return params
+        full = params.model_copy(update={"min_samples_split": 2})
+        ground, n_trees = self.site(params)[0].ground, count_members(params, "tree")
+        if not n_trees or not leaves_units_out(
+            ground.population, params.max_samples, params.bootstrap
+        ):
+            return full
+        if self.size_errors is None or self.size_errors[0] != setting_of(params):
+            n_pilots = n_pilot_trees(self.examples.n_rows)
+            pilots = [
+                (cast(Grown, delivery.member.fitted), delivery.oob)
+                for delivery in self.deliveries(
+                    full.model_copy(update={"n_estimators": n_pilots, "learners": ["tree"]})
+                )
+            ]
+            errors = SizeErrors(ground, self.recipe(full).rules, pilots, self.threads)
+            self.size_errors = setting_of(params), errors
+        n_sampled = int(np.count_nonzero(ground.weights) * min(params.max_samples, 1))
+        size = self.size_errors[1].best_size(params.n_estimators, n_sampled)
+        return params.model_copy(update={"min_samples_split": size})
+
+    def ensemble(self, params: Params, members: list[Member]) -> Ensemble:
+        trees = [member.fitted.tree for member in members if isinstance(member.fitted, Grown)]
+        lines = [member.fitted for member in members if isinstance(member.fitted, Linear)]
+        forest = Forest.join(trees, self.binned.bins, self.n_classes) if trees else None
+        linear = None
+        if lines:
+            coefficients = np.concatenate([line.coefficients for line in lines])
+            linear = lines[0]._replace(coefficients=coefficients)
+        return Ensemble(params, forest, linear)
+
+
+def bytes_of(member: Member) -> int:
+    if isinstance(member.fitted, Linear):
+        return member.fitted.coefficients.nbytes
+    return sum(array.nbytes for array in member.fitted.tree)
+
+
+def check_model_size(n_bytes: int, settings: Settings) -> None:
+    if n_bytes > settings.max_model_bytes:
+        raise InvalidInput(
+            "model_too_large",
+            f"The model would pass the limit of {settings.max_model_bytes:,} bytes "
+            "(FOREST_MAX_MODEL_BYTES). Use fewer members, or a larger min_samples_split.",
+        )

@@ -1,0 +1,51 @@
+"""Cross-validation of the params that a model ended with."""
+
+from typing import Any
+
+import numpy as np
+
+from service.forest.votes import Tally
+from service.model.examples import Examples, shuffled_units
+from service.model.fitting import Fitter, Workshop
+from service.model.report import CrossValidation, Scores
+from service.model.request import Params
+from service.model.selection import brief_scores
+
+FOLD_DRAW = 2
+
+
+def cross_validate(
+    workshop: Workshop, examples: Examples, params: Params, n_folds: int
+) -> CrossValidation:
+    """Folds keep groups whole and the classes in proportion."""
+    by_class = workshop.target.n_classes > 0
+    fold_of_row = shuffled_units(examples, by_class, params.random_state, FOLD_DRAW) % n_folds
+    folds = []
+    for fold in range(n_folds):
+        aside = examples.take(fold_of_row == fold)
+        fitter = Fitter(workshop, examples.take(fold_of_row != fold), aside)
+        tally = Tally.empty(aside.n_rows, fitter.width)
+        for delivery in fitter.deliveries(params):
+            tally.add(delivery.aside)
+        folds.append(brief_scores(fitter, tally, aside) or Scores(n_rows=0, coverage=0))
+    return CrossValidation.model_validate(combined(folds) | {"folds": folds})
+
+
+def combined(folds: list[Scores]) -> dict[str, object]:
+    """Scores are averaged over the folds that have them. Counts are added up."""
+
+    def merge(items: list[dict[str, object]]) -> dict[str, object]:
+        merged: dict[str, object] = {}
+        for name in items[0]:
+            values: list[Any] = [item[name] for item in items if item[name] is not None]
+            if not values or name == "label":
+                merged[name] = items[0][name]
+            elif name == "per_class":
+                merged[name] = [merge(list(each)) for each in zip(*values, strict=True)]
+            elif name in ("n_rows", "confusion_matrix"):
+                merged[name] = np.sum(values, axis=0).tolist()
+            else:
+                merged[name] = float(np.mean(values))
+        return merged
+
+    return merge([fold.model_dump() for fold in folds])

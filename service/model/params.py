@@ -1,0 +1,128 @@
+"""From the params that a job asks for to the values that it runs with."""
+
+import itertools
+import math
+from typing import NamedTuple
+
+from pydantic import ValidationError
+
+from service.errors import InvalidInput
+from service.model.request import GridValue, JobRequest, Params, Task
+from service.settings import Settings
+from service.tabular.names import Names, quoted
+
+
+class Candidate(NamedTuple):
+    """One trial of a grid. A job without a grid has a single one."""
+
+    grid_values: dict[str, GridValue]
+    params: Params
+
+
+def candidates_of(
+    request: JobRequest, task: Task, n_features: int, settings: Settings
+) -> list[Candidate]:
+    grid = request.grid or {}
+    if request.grid is not None:
+        check_grid(grid, settings)
+    candidates = []
+    for values in itertools.product(*grid.values()):
+        grid_values = dict(zip(grid, values, strict=True))
+        params = overridden(request.params, grid_values)
+        candidates.append(Candidate(grid_values, resolve(params, task, n_features, settings)))
+    return candidates
+
+
+def check_grid(grid: dict[str, list[GridValue]], settings: Settings) -> None:
+    for name in grid:
+        if name not in Params.model_fields:
+            nearest = Names(Params.model_fields).nearest(name)
+            hint = f" Did you mean {quoted(nearest)}?" if nearest else ""
+            raise InvalidInput("invalid_grid", f"The grid names no param: {quoted(name)}.{hint}")
+    n_trials = math.prod(len(values) for values in grid.values())
+    if not grid or not n_trials:
+        raise InvalidInput("invalid_grid", "The grid needs a param, and a value for each param.")
+    if n_trials > settings.max_grid_trials:
+        raise InvalidInput(
+            "too_many_trials",
+            f"The grid has {n_trials:,} trials; the limit is {settings.max_grid_trials:,} "
+            "(FOREST_MAX_GRID_TRIALS). List fewer values.",
+        )
+
+
+def overridden(params: Params, grid_values: dict[str, GridValue]) -> Params:
+    values = params.model_dump()
+    if grid_values.keys() & {"max_features", "max_features_fraction"}:
+        values |= {"max_features": None, "max_features_fraction": None}
+    try:
+        return Params.model_validate(values | grid_values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = str(problem["loc"][0]) if problem["loc"] else "a trial"
+        message = problem["msg"].removeprefix("Value error, ")
+        raise InvalidInput(
+            "invalid_grid", f"In the grid, {name} is not valid: {message}."
+        ) from None
+
+
+def resolve(params: Params, task: Task, n_features: int, settings: Settings) -> Params:
+    """Fill in every default but `min_samples_split: auto`, which takes trees to settle."""
+    classes = task == "classification"
+    criterion = params.criterion or ("gini" if classes else "squared_error")
+    if classes == (criterion == "squared_error"):
+        fitting = "'gini' or 'entropy'" if classes else "'squared_error'"
+        raise InvalidInput("invalid_param", f"For {task}, criterion must be {fitting}.")
+    unfit = {
+        "class_weight": params.class_weight is not None,
+        "stratify": params.stratify,
+        "voting": params.voting == "hard",
+    }
+    if not classes and any(unfit.values()):
+        name = next(name for name, given in unfit.items() if given)
+        raise InvalidInput(
+            "invalid_param", f"{name} applies to classes, and this job is a regression. Drop it."
+        )
+    if params.n_estimators > settings.max_members:
+        raise InvalidInput(
+            "too_many_members",
+            f"n_estimators is {params.n_estimators:,}; the limit is {settings.max_members:,} "
+            "(FOREST_MAX_MEMBERS).",
+        )
+    resolved = {
+        "criterion": criterion,
+        "max_features": count_features(params, task, n_features),
+        "max_features_fraction": None,
+        "alpha": float(classes) if params.alpha is None else params.alpha,
+    }
+    return params.model_copy(update=resolved)
+
+
+def count_features(params: Params, task: Task, n_features: int) -> int:
+    if params.max_features_fraction is not None:
+        # The small addition keeps 0.29 of 100 from falling to 28.
+        return max(1, int(params.max_features_fraction * n_features + 1e-9))
+    wanted = params.max_features or ("sqrt" if task == "classification" else "third")
+    if isinstance(wanted, str):
+        counts = {
+            "sqrt": math.isqrt(n_features),
+            "log2": n_features.bit_length() - 1,
+            "third": n_features // 3,
+            "all": n_features,
+        }
+        return max(1, counts[wanted])
+    if wanted > n_features:
+        raise InvalidInput(
+            "invalid_param",
+            f"max_features is {wanted}, but the job has {n_features} features. "
+            "Give a smaller count, or 'all'.",
+        )
+    return wanted
+
+
+def learner_of(params: Params, index: int) -> str:
+    return params.learners[index % len(params.learners)]
+
+
+def count_members(params: Params, learner: str) -> int:
+    turns, rest = divmod(params.n_estimators, len(params.learners))
+    return turns * params.learners.count(learner) + params.learners[:rest].count(learner)

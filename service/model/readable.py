@@ -1,0 +1,127 @@
+"""One tree, in the user's own columns and values."""
+
+import json
+
+import numpy as np
+
+from service.errors import InvalidInput, NotFound
+from service.forest.forest import Forest
+from service.forest.trees import unpack
+from service.model.model import Model, widened
+from service.model.params import learner_of
+from service.model.report import ReadableTree, TreeNode
+from service.tabular.schema import ColumnSpec
+
+MOST_NODES, MOST_LEVELS_IN_A_RULE = 100_000, 12
+
+
+def readable_tree(model: Model, index: int, depth: int) -> ReadableTree:
+    params, forest = model.summary.params, model.ensemble.forest
+    if not 0 <= index < model.n_members:
+        raise NotFound(
+            "member_not_found", f"The model's members are numbered 0 to {model.n_members - 1}."
+        )
+    if forest is None or learner_of(params, index) != "tree":
+        raise InvalidInput("not_applicable", f"Member {index} is linear, not a tree.")
+    tree = sum(learner_of(params, earlier) == "tree" for earlier in range(index))
+    root, end = forest.routes.roots[tree : tree + 2]
+    words, weights = forest.routes.nodes[root:end], forest.node_weights(tree)
+    splits = unpack(words)
+    lefts = splits.left_children - root
+
+    shown, depths = [0], [0]
+    for position, level in zip(shown, depths, strict=True):
+        if words[position] >= 0 and level < depth:
+            shown += [lefts[position], lefts[position] + 1]
+            depths += [level + 1] * 2
+        if len(shown) * forest.width > MOST_NODES * 10 or len(shown) > MOST_NODES:
+            raise InvalidInput("tree_too_large", "The tree is too large to show. Lower `depth`.")
+    ids = {int(position): number for number, position in enumerate(shown)}
+    values = widened(node_values(forest, words, lefts, weights, shown), model.target.n_classes)
+    predictions = model.labels(values)
+
+    nodes = []
+    for number, position in enumerate(shown):
+        node = TreeNode(
+            id=number,
+            depth=depths[number],
+            weight=weights[position],
+            value=values[number].tolist(),
+            prediction=predictions[number],
+            leaf=words[position] < 0,
+        )
+        if not node.leaf:
+            feature, cut = int(splits.features[position]), int(splits.cuts[position])
+            node.missing = "right" if splits.missing_right[position] else "left"
+            node.left, node.right = ids.get(lefts[position]), ids.get(lefts[position] + 1)
+            describe_split(node, forest, tree, feature, cut, model.schema.columns[feature])
+        nodes.append(node)
+    return ReadableTree(
+        index=index, n_leaves=(len(words) + 1) // 2, nodes=nodes, text=outline(nodes)
+    )
+
+
+def node_values(
+    forest: Forest, words: np.ndarray, lefts: np.ndarray, weights: np.ndarray, shown: list[int]
+) -> np.ndarray:
+    values: dict[int, np.ndarray] = {}
+    for position in reversed(shown):
+        left = lefts[position]
+        if words[position] >= 0 and left in values:
+            under = np.array([left, left + 1])
+            parts = np.array([values[left], values[left + 1]])
+        else:
+            under = leaves_under(words, lefts, position)
+            parts = forest.leaf_values(~words[under])
+        values[position] = parts[0] + np.average(parts - parts[0], 0, weights[under])
+    return np.array([values[position] for position in shown])
+
+
+def leaves_under(words: np.ndarray, lefts: np.ndarray, position: int) -> np.ndarray:
+    leaves, level = [], np.array([position])
+    while len(level):
+        leaves.append(level[words[level] < 0])
+        children = lefts[level[words[level] >= 0]]
+        level = np.concatenate([children, children + 1])
+    return np.concatenate(leaves)
+
+
+def describe_split(
+    node: TreeNode, forest: Forest, tree: int, feature: int, cut: int, spec: ColumnSpec
+) -> None:
+    node.feature = spec.name
+    if spec.levels is not None:
+        ranks = forest.level_ranks(tree, feature)
+        left = np.where(ranks == 0, node.missing == "left", ranks <= cut)
+        node.levels = [level for level, chosen in zip(spec.levels, left, strict=False) if chosen]
+        named = [
+            json.dumps(level, ensure_ascii=False) for level in node.levels[:MOST_LEVELS_IN_A_RULE]
+        ]
+        more = len(node.levels) - len(named)
+        test = "is " + " or ".join(named + [f"one of {more} more"] * (more > 0)) if named else ""
+    elif cut:
+        node.threshold = float(forest.bins.thresholds[forest.bins.starts[feature] + cut - 1])
+        test = f"<= {node.threshold:.15g}"
+        if spec.kind == "datetime":
+            test = f"<= {spec.label(node.threshold)}"
+    else:
+        test = ""
+    tests = [test] * bool(test) + ["is missing"] * (node.missing == "left")
+    node.rule = f"{spec.name} {' or '.join(tests)}"
+
+
+def outline(nodes: list[TreeNode]) -> str:
+    lines, waiting = [], [(0, "")]
+    while waiting:
+        number, answer = waiting.pop()
+        node = nodes[number]
+        if node.left is None or node.right is None:
+            said = (
+                f"{node.prediction:.6g}" if isinstance(node.prediction, float) else node.prediction
+            )
+            text = f"{said} (weight {node.weight:.6g}{'' if node.leaf else ', splits further'})"
+        else:
+            text = f"{node.rule}?"
+            waiting += [(node.right, "no: "), (node.left, "yes: ")]
+        lines.append("  " * node.depth + answer + text)
+    return "\n".join(lines)
