@@ -86,7 +86,8 @@ class Blobs:
                 chunk = connection.scalar(
                     select(ChunkRow.data).where(
                         ChunkRow.blob_id == blob_id, ChunkRow.position == position
-                    )
+                    ),
+                    execution_options={"binary_results": True},
                 )
                 if not isinstance(chunk, bytes):
                     break

@@ -79,6 +79,8 @@ class Database:
             hide_parameters=True,
         )
         event.listen(self.engine, "connect", self._configure)
+        if not self.is_sqlite:
+            event.listen(self.engine, "before_cursor_execute", choose_result_format)
 
     def _configure(self, connection: Any, _record: Any) -> None:
         if not self.is_sqlite:
@@ -125,6 +127,15 @@ class Database:
 
     def close(self) -> None:
         self.engine.dispose()
+
+
+def choose_result_format(*call: Any) -> None:
+    """Postgres sends bytes as hex unless asked, which doubles their size and their cost."""
+    _, cursor, _, _, context, _ = call
+    if context is not None and context.execution_options.get("binary_results"):
+        from psycopg.pq import Format
+
+        cursor.format = Format.BINARY
 
 
 def describe_failure(error: BaseException | None) -> Unavailable | Damaged:
