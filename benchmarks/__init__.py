@@ -1,0 +1,1 @@
+"""Measurements beside peers, taken in one run. `python -m benchmarks` lists them."""

@@ -1,0 +1,31 @@
+"""Runs one benchmark: `python -m benchmarks NAME [options]`."""
+
+import importlib
+import sys
+
+BENCHMARKS = {
+    "all": "every speed benchmark below, one after another",
+    "training": "fit and whole-job time, test score and model size, beside scikit-learn and intelex",
+    "scaling": "growth with rows and threads, and peak memory",
+    "serving": "predictions over HTTP, beside FastAPI with ONNX Runtime",
+    "upload": "a 100 MB CSV, beside pandas.read_csv",
+    "explaining": "SHAP values and partial dependence, beside shap and scikit-learn",
+    "quality": "test scores at default settings, and the coverage of intervals",
+    "study": "the published results on bagging and random forests",
+    "soak": "many jobs under random kills",
+}
+SPEED = ("training", "scaling", "serving", "upload", "explaining")
+
+
+def main() -> None:
+    name, *options = sys.argv[1:] or [""]
+    if name not in BENCHMARKS:
+        listing = "\n".join(f"  {key:11} {text}" for key, text in BENCHMARKS.items())
+        sys.exit(f"usage: python -m benchmarks NAME [options]\n\n{listing}")
+    for each in SPEED if name == "all" else [name]:
+        print(f"\n# {each}: {BENCHMARKS[each]}\n", flush=True)
+        importlib.import_module(f"benchmarks.{each}").main(options)
+
+
+if __name__ == "__main__":
+    main()
