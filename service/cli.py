@@ -199,7 +199,7 @@ def load_kernels(training: bool) -> None:
     notice = threading.Timer(
         SLOW_START_SECONDS,
         log.info,
-        ["loading the kernels; a first start compiles them, which takes about a minute"],
+        ["loading the kernels; a first start compiles them, which can take a minute"],
     )
     with ExitStack() as stack:
         notice.start()
