@@ -34,6 +34,8 @@ class Body:
         # A last row with a label such as "Total" is held back until its sums can be checked.
         self.hold_total = not scoring
         self.total: Block | None = None
+        self._names = header.cells[header.shifted :]
+        self._named = np.flatnonzero([bool(name) for name in self._names])
         self._noted: dict[str, list[np.ndarray]] = {}
 
     def __iter__(self) -> Iterator[Block]:
@@ -79,14 +81,13 @@ class Body:
         return self._without(block, rows, "blank_rows")
 
     def _repeated_headers(self, block: Block) -> np.ndarray:
-        names = self.header.cells[self.header.shifted :]
-        named = np.flatnonzero([bool(name) for name in names])
+        names, named = self._names, self._named
         # Values could equal one name, or names that are numbers, by chance.
         if len(named) < 2 or all(names[column][0].isdigit() for column in named):
             return np.empty(0, np.intp)
-        first = block.take(named[:1])
-        rows = np.flatnonzero(matches(first, r"[^0-9.]") | names[named[0]][0].isdigit())
-        rows = rows[(tidied(first.gather(rows)) == names[named[0]]).to_numpy()]
+        # One name thins out the rows cheaply. In ASCII, it has but one Unicode form.
+        probe = re.split(r"[^ -~]", names[named[0]], maxsplit=1)[0]
+        rows = np.flatnonzero(block.take(named[:1]).str.contains(probe, literal=True).to_numpy())
         if len(rows):
             expected = pl.Series(names).gather(np.repeat(named, len(rows)))
             same = (tidied(block[rows].take(named)) == expected).to_numpy()

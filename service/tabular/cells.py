@@ -29,6 +29,8 @@ def plain(cells: pl.Series) -> pl.Series:
 
 def tidied(cells: pl.Series) -> pl.Series:
     """`names.tidy` for a Series."""
+    if cells.str.contains("^(?:[!-~](?:[ -~]*[!-~])?)?$").all():
+        return cells
     cells = cells.str.strip_chars(BLANKS + NATIVE)
     return cells.str.normalize("NFC") if cells.str.contains(r"[^\x00-\xff]").any() else cells
 
@@ -41,15 +43,25 @@ class Dictionary:
     """Gives each distinct text a code, the same in every call."""
 
     def __init__(self) -> None:
-        self._categories = pl.Categories.random()
         # Polars forgets the texts once no Series of this type is left.
-        self._anchor = pl.Series(dtype=pl.Categorical(self._categories))
+        self._anchor = pl.Series(dtype=pl.Categorical(pl.Categories.random()))
+        self._size = 0
 
     def codes(self, cells: pl.Series) -> np.ndarray:
-        return cells.cast(self._anchor.dtype).to_physical().to_numpy()
+        codes = cells.cast(self._anchor.dtype).to_physical().to_numpy()
+        if len(codes):
+            self._size = max(self._size, int(codes.max()) + 1)
+        return codes
 
     def texts(self) -> pl.Series:
-        return self._categories.to_series().alias("").fill_null("")
+        codes = pl.Series(np.arange(self._size, dtype=np.uint32))
+        return codes.cat.to(self._anchor.dtype).cast(pl.String)
+
+
+def mostly_distinct(cells: pl.Series) -> bool:
+    """Whether a dictionary of such cells would cost more than it saves."""
+    sample = cells.head(4_000)
+    return len(sample) >= 500 and 2 * sample.n_unique() > len(sample)
 
 
 def dictionary_encoded(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
@@ -66,6 +78,8 @@ class Block:
     starts: np.ndarray
     widths: np.ndarray
     lines: np.ndarray
+    # False if it is known that no cell starts as `007` does.
+    leading_zeros: bool = True
 
     @classmethod
     def rectangular(cls, cells: pl.Series, n_rows: int, first_line: int) -> Self:

@@ -10,14 +10,26 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from service.tabular.cells import NATIVE, Block, Dictionary, Grid, matches, plain, tidied
+from service.tabular.cells import (
+    NATIVE,
+    Block,
+    Dictionary,
+    Grid,
+    matches,
+    mostly_distinct,
+    plain,
+    tidied,
+)
 from service.tabular.missing import Missing
 from service.tabular.numbers import CODE_MAGNITUDE, plain_numbers
 from service.tabular.options import DecimalMark
+from service.tabular.parallel import prefetched
 
 # A flag takes two bytes in the file; as a float64 it would take four times that.
 SMALL_MISSING = np.iinfo(np.int16).min
-_SMALL, _FLOAT, _TEXT = range(3)
+# The forms that a column is held in. It only ever moves to a later one.
+_SMALL, _FLOAT, _TEXT, _DISTINCT_TEXT = range(4)
+_MANY_ROWS = 20_000
 _DTYPES = (np.int16, np.float64, np.uint32)
 
 
@@ -43,11 +55,13 @@ class Collector:
         as_text: np.ndarray,
         missing: Missing,
         mark: DecimalMark | None,
+        threads: int,
     ) -> None:
         self._grid, self._blocks, self._missing = grid, blocks, missing
         self._forms = np.where(as_text, _TEXT, _SMALL)
         self._cohorts: list[_Cohort] = []
         self._homes: dict[int, np.ndarray] = {}
+        self._texts: dict[int, list[pl.Series]] = {}
         self._has_number = np.zeros(len(as_text), bool)
         self._has_mark = np.zeros(len(as_text), bool)
         self.dictionary = Dictionary()
@@ -57,21 +71,24 @@ class Collector:
         self.n_rows = 0
         self.lines = np.empty(grid.max_rows, np.uint32)
 
-        for block in blocks:
+        for block in prefetched(blocks, threads):
             if not self.n_rows and mark is None:
                 self.mark = _likely_mark(block, grid)
             self._add(block)
         # With no number beside it, `NA` is text. If every mark may be a thousands separator, the
         # whole file has to decide.
         doubtful = ~self._has_number | (self._has_mark & (not self.mark_is_certain))
-        self._move(np.flatnonzero(doubtful & (self._forms != _TEXT)), _TEXT, self.n_rows)
+        self._move(np.flatnonzero(doubtful & (self._forms < _TEXT)), _TEXT, self.n_rows)
         self._reread()
 
     def numbers(self) -> dict[int, np.ndarray]:
-        return self._columns(self._forms != _TEXT)
+        return self._columns(self._forms < _TEXT)
 
     def codes(self) -> dict[int, np.ndarray]:
         return self._columns(self._forms == _TEXT)
+
+    def texts(self) -> dict[int, pl.Series]:
+        return {column: pl.concat(parts) for column, parts in self._texts.items()}
 
     def _columns(self, chosen: np.ndarray) -> dict[int, np.ndarray]:
         return {c: self._homes[c][: self.n_rows] for c in np.flatnonzero(chosen).tolist()}
@@ -79,10 +96,17 @@ class Collector:
     def _add(self, block: Block) -> None:
         start, end = self.n_rows, self.n_rows + len(block)
         self.lines[start:end] = block.lines
-        numeric = np.flatnonzero(self._forms != _TEXT)
+        numeric = np.flatnonzero(self._forms < _TEXT)
         values, forms = self._read_numbers(block, numeric)
         needed = self._forms.copy()
         needed[numeric] = np.maximum(needed[numeric], forms)
+        if not start and self._grid.max_rows > _MANY_ROWS and len(block) > 100:
+            for column in np.flatnonzero(needed == _TEXT).tolist():
+                if mostly_distinct(block.take(np.array([column]))):
+                    self._forms[column] = needed[column] = _DISTINCT_TEXT
+                    self._texts[column] = []
+        for column, parts in self._texts.items():
+            parts.append(block.take(np.array([column])))
         for form in (_SMALL, _FLOAT, _TEXT):
             moving = (needed == form) & ((self._forms != form) | (start == 0))
             self._move(np.flatnonzero(moving), form, start)
@@ -131,11 +155,13 @@ class Collector:
         cells = block.take(columns)
         if self._grid.delimiter:
             values = plain_numbers(cells, self.mark)
-            odd = matches(cells, "^0[0-9]")
+            odd = matches(cells, "^0[0-9]") if block.leading_zeros else np.zeros(len(cells), bool)
         else:
             values = plain_numbers(plain(cells), ".")
             odd = ~cells.str.starts_with(NATIVE).to_numpy() & ~np.isnan(values)
         failed = np.flatnonzero(np.isnan(values))
+        if len(failed):
+            failed = failed[cells.gather(failed).str.len_bytes().to_numpy() > 0]
         if len(failed):
             values[failed], odd[failed] = self._second_try(cells.gather(failed))
         values = values.reshape(shape)

@@ -57,15 +57,21 @@ _DATE_PARTS = (
 )
 _TIME_PARTS = (
     r"^(?-u:(?P<hour>[0-9]+)(?:[:.](?P<minute>[0-9]+))?(?:[:.](?P<second>[0-9]+))?"
-    r"(?:[.,](?P<fraction>[0-9]+))? ?(?:(?P<half>[ap])\.?m\.?)? ?"
+    r" ?(?:(?P<half>[ap])\.?m\.?)? ?"
     r"(?P<zone>(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<hours>[0-9]{2}):?(?P<minutes>[0-9]*))?))$"
 )
-_HALVES = f"^(?-u:{_WEEKDAY}(?P<date>{_DATE})(?:{_BETWEEN}(?P<time>[0-9][ -~]*))?)$"
+_TIME_SUFFIX = f"(?i-u:(?:^|{_BETWEEN}){_TIME}(?:{_ZONE})?)$"
+_FRACTION = r":[0-9]{2}[.,][0-9]+"
 
-_ISO = (
-    r"^[0-9]{4}-[0-9]{2}-[0-9]{2}"
-    r"(?:[T ](?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:\.[0-9]{1,6})?Z?)?$"
-)
+_ISO_DATE = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_ISO_TIME = "(?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]"
+_ISO = rf"{_ISO_DATE}(?:[T ]{_ISO_TIME}(?:\.[0-9]{{1,6}})?Z?)?"
+# Spellings that Polars reads many times faster than they can be taken apart.
+_FIXED_FORMATS = {
+    f"^(?:{_ISO_DATE})?$": "%Y-%m-%d",
+    f"^(?:{_ISO_DATE} {_ISO_TIME})?$": "%Y-%m-%d %H:%M:%S",
+    f"^(?:{_ISO_DATE}T{_ISO_TIME})?$": "%Y-%m-%dT%H:%M:%S",
+}
 _ISO_TEXT = re.compile(_ISO)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -95,59 +101,52 @@ def iso_instant(text: str) -> int | None:
 
 
 def read_dates(texts: pl.Series) -> Dates:
-    n = len(texts)
-    dates = Dates(
-        np.full(n, NO_TIME), np.full(n, NO_TIME), np.full(n, NO_TIME), *np.zeros((2, n), bool)
-    )
-    if not texts.str.contains(r"^[0-9]|[0-9]{2}").any():
-        return dates
-    iso = matches(texts, _ISO)
-    if iso.any():
-        subset = texts.filter(iso)
-        dates.dmy[iso] = dates.mdy[iso] = _iso_instants(subset)
-        dates.zoned[iso] = subset.str.ends_with("Z").to_numpy()
-    if iso.all():
-        return dates
+    """The arrays may be read-only."""
+    none, never = np.broadcast_to(NO_TIME, len(texts)), np.broadcast_to(False, len(texts))
+    for pattern, format in _FIXED_FORMATS.items():
+        if texts.tail(10).str.contains(pattern).all() and texts.str.contains(pattern).all():
+            parsed = texts.str.to_datetime(format, time_unit="us", strict=False, cache=False)
+            instants = _in_range(parsed.to_physical().fill_null(NO_TIME).to_numpy())
+            return Dates(instants, instants, none, never, never)
     # Recent spreadsheets put a narrow space before AM and PM.
-    texts = texts.str.replace_all("\u202f", " ", literal=True)
-    others = np.flatnonzero(matches(texts, DATE_OR_TIME) & ~iso)
-    if len(others):
-        for field, values in zip(dates, _spelled(texts.gather(others)), strict=True):
-            field[others] = values
-    for instants in (dates.dmy, dates.mdy):
-        instants[(instants < FIRST_TIME) | (instants > LAST_TIME)] = NO_TIME
+    if texts.str.contains("\u202f", literal=True).any():
+        texts = texts.str.replace_all("\u202f", " ", literal=True)
+    fits = matches(texts, DATE_OR_TIME)
+    if fits.all():
+        return _spelled(texts)
+    dates = Dates(none, none, none, never, never)
+    if fits.any():
+        dates = Dates(*(field.copy() for field in dates))
+        for field, values in zip(dates, _spelled(texts.filter(fits)), strict=True):
+            field[fits] = values
     return dates
 
 
-def _iso_instants(texts: pl.Series) -> np.ndarray:
-    def number(start: int, length: int) -> np.ndarray:
-        return _integers(texts.str.slice(start, length))
-
-    instants = _midnights(number(0, 4), number(5, 2), number(8, 2))
-    clock = (number(11, 2) * 3600 + number(14, 2) * 60 + number(17, 2)) * SECOND
-    if texts.str.contains(".", literal=True).any():
-        clock += _microseconds(texts.str.slice(20).str.strip_suffix("Z"))
-    return np.where(instants == NO_TIME, NO_TIME, instants + clock)
+def _in_range(instants: np.ndarray) -> np.ndarray:
+    return np.where((instants < FIRST_TIME) | (instants > LAST_TIME), NO_TIME, instants)
 
 
 def _spelled(texts: pl.Series) -> Dates:
-    texts = texts.str.to_lowercase()
-    date, time = texts.str.extract_groups(_HALVES).struct.unnest()
-    has_date, has_time = date.is_not_null().to_numpy(), time.is_not_null().to_numpy()
-    # Without a date the whole text is the time. `10.03.04` is tried as both.
-    time = time.zip_with(time.is_not_null(), texts)
-    alone = matches(texts, f"^{_TIME}(?:{_ZONE})?$")
+    time = texts.str.extract(_TIME_SUFFIX, 0).fill_null("")
+    alone = (time == texts).to_numpy()
+    has_time = (time != "").to_numpy() & ~alone
+    # `10.03.04` is tried both as a date and as a time.
+    date = texts.str.strip_suffix(time).zip_with(time != texts, texts)
+    fractions: np.ndarray | int = 0
+    if time.str.contains(_FRACTION).any():
+        digits = time.str.extract(_FRACTION, 0).str.slice(4, 6).str.pad_end(6, "0")
+        fractions = _integers(digits)
+        time = time.str.replace(r"[.,][0-9]+", "").zip_with(digits.is_not_null(), time)
     clock, zoned = _each_distinct(_clocks, time)
-    dmy, mdy, short_year = _each_distinct(_days, date.fill_null(""))
-    valid = has_date & ~(has_time & (clock == NO_TIME))
-    offset = np.where(has_time & valid, clock, 0)
-    return Dates(
-        np.where(valid & (dmy != NO_TIME), dmy + offset, NO_TIME),
-        np.where(valid & (mdy != NO_TIME), mdy + offset, NO_TIME),
-        np.where(alone & (clock != NO_TIME), clock % DAY, NO_TIME),
-        zoned & has_time,
-        short_year & has_date,
-    )
+    dmy, mdy, short_year = _each_distinct(_days, date)
+    timed = clock != NO_TIME
+    clock += fractions
+    for instants in (dmy, mdy):
+        valid = (instants != NO_TIME) & (timed | ~has_time)
+        instants += clock * has_time
+        instants[~valid] = NO_TIME
+    time_of_day = np.where(alone & timed, clock % DAY, NO_TIME)
+    return Dates(_in_range(dmy), _in_range(mdy), time_of_day, zoned & has_time, short_year)
 
 
 def _each_distinct(
@@ -155,10 +154,12 @@ def _each_distinct(
 ) -> list[np.ndarray]:
     """A million timestamps hold far fewer days and times of day."""
     distinct, codes = dictionary_encoded(texts)
-    return [values[codes] for values in read(distinct)]
+    return [values[codes] for values in read(distinct.str.to_lowercase())]
 
 
 def _days(texts: pl.Series) -> tuple[np.ndarray, ...]:
+    valid = matches(texts, f"^{_WEEKDAY}(?:{_DATE})$")
+    texts = texts.str.replace(f"^{_WEEKDAY}", "")
     parts = texts.str.extract_groups(_DATE_PARTS).struct.unnest().fill_null("")
     a, b, c = (
         _integers(part.str.replace(r"^([a-z]{3})[a-z]*", "$1").replace(_MONTH_NUMBERS))
@@ -173,12 +174,13 @@ def _days(texts: pl.Series) -> tuple[np.ndarray, ...]:
     for month_first in (named_a, ~named_b):
         month = np.where((month_first | no_day) & ~year_first, a, b)
         day = np.select([no_day, year_first, month_first], [np.ones_like(a), c, b], a)
-        results.append(_midnights(year, month, day))
+        results.append(np.where(valid, _midnights(year, month, day), NO_TIME))
     return *results, short_year
 
 
 def _clocks(texts: pl.Series) -> tuple[np.ndarray, ...]:
     """Microseconds from midnight in UTC, so below 0 or past a day where a zone shifts them."""
+    texts = texts.str.strip_chars_start("at:, ")
     parts = texts.str.extract_groups(_TIME_PARTS).struct.unnest().fill_null("")
     hour, minute, second, hours, minutes = (
         _integers(parts[name]) for name in ("hour", "minute", "second", "hours", "minutes")
@@ -188,7 +190,7 @@ def _clocks(texts: pl.Series) -> tuple[np.ndarray, ...]:
     valid &= (hour <= np.where(twelve_hour, 12, 23)) & (hours < 24) & (minutes < 60)
     hour = np.where(twelve_hour, hour % 12 + 12 * afternoon, hour)
     shift = (hours * 60 + minutes) * np.where(matches(parts["sign"], "-"), -1, 1)
-    clock = ((hour * 60 + minute - shift) * 60 + second) * SECOND + _microseconds(parts["fraction"])
+    clock = ((hour * 60 + minute - shift) * 60 + second) * SECOND
     return np.where(valid, clock, NO_TIME), matches(parts["zone"], ".")
 
 
@@ -201,7 +203,3 @@ def _midnights(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarr
 
 def _integers(texts: pl.Series) -> np.ndarray:
     return texts.cast(pl.Int64, strict=False).fill_null(0).to_numpy()
-
-
-def _microseconds(fractions: pl.Series) -> np.ndarray:
-    return _integers(fractions.str.slice(0, 6).str.pad_end(6, "0"))

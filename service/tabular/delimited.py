@@ -29,7 +29,7 @@ def delimited_grid(data: bytes, options: ReadOptions, settings: Settings) -> Gri
     sample, n_lines = "", 0
     for piece in text_pieces(data, options.encoding):
         sample = sample or piece[:_SNIFFED_CHARACTERS]
-        n_lines += piece.count("\n")
+        n_lines += _count_lines(piece.encode())
     delimiter = options.delimiter or ("\t" if options.format == "tsv" else _sniff(sample))
 
     def blocks() -> Iterator[Block]:
@@ -39,6 +39,10 @@ def delimited_grid(data: bytes, options: ReadOptions, settings: Settings) -> Gri
             first = False
 
     return Grid(blocks, n_lines, delimiter, starts_quoted=sample.startswith('"'))
+
+
+def _count_lines(text: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
 
 
 def _sniff(sample: str) -> str:
@@ -78,7 +82,7 @@ def _blocks(pieces: Iterator[str], delimiter: str, settings: Settings) -> Iterat
         # Doubling keeps the work linear when a quote stays open over many pieces.
         while (
             sum(map(len, parts)) < 2 * len(rest)
-            or (line == 1 and sum(part.count(b"\n") for part in parts) < _FIRST_BLOCK_LINES)
+            or (line == 1 and sum(map(_count_lines, parts)) < _FIRST_BLOCK_LINES)
         ) and (piece := next(pieces, "")):
             parts.append(piece.encode())
         whole, rest, broken = whole_rows(b"".join(parts), delimiter)
@@ -112,16 +116,20 @@ def _split(rows: bytes, delimiter: str, line: int) -> tuple[Block, int]:
     """
     row_end = f"{delimiter}\n{delimiter}"
     marked = rows.replace(b"\n", row_end.encode())
-    cells = pl.read_csv(
-        # A first cell of our own keeps Polars from taking the file's for a byte order mark or
-        # for the signature of a compressed stream.
-        b"_" + row_end.encode() + marked,
-        has_header=False,
-        separator="\0",
-        eol_char=delimiter,
-        schema={"": pl.String},
-        empty_string_is_null=False,
-    ).to_series()
+    cells = (
+        pl.read_csv(
+            # A first cell of our own keeps Polars from taking the file's for a byte order mark or
+            # for the signature of a compressed stream.
+            b"_" + row_end.encode() + marked,
+            has_header=False,
+            separator="\0",
+            eol_char=delimiter,
+            schema={"": pl.String},
+            empty_string_is_null=False,
+        )
+        .to_series()
+        .rechunk()
+    )
     ends = (cells == "\n").arg_true().to_numpy().astype(np.int64)
     starts = ends[:-1] + 1
     lines = line + np.arange(len(starts))
@@ -130,4 +138,12 @@ def _split(rows: bytes, delimiter: str, line: int) -> tuple[Block, int]:
         breaks = cells.str.count_matches("\n", literal=True).to_numpy()
         lines = line - 1 + np.cumsum(breaks, dtype=np.int64)[ends[:-1]]
         cells = cells.str.replace_all(row_end, "\n", literal=True)
-    return Block(cells, starts, ends[1:] - starts, lines), line + n_lines
+    block = Block(cells, starts, ends[1:] - starts, lines, _has_leading_zeros(rows, delimiter))
+    return block, line + n_lines
+
+
+def _has_leading_zeros(rows: bytes, delimiter: str) -> bool:
+    """Looking at the bytes is many times quicker than asking each cell. It may err towards True."""
+    text = np.frombuffer(b"\n" + rows, np.uint8)
+    is_edge = (text == ord(delimiter)) | (text == ord("\n")) | (text == ord('"'))
+    return bool((is_edge[:-2] & (text[1:-1] == ord("0")) & (text[2:] - ord("0") < 10)).any())

@@ -245,5 +245,5 @@ def _spelled_one_way(levels: list[str | bool], column: Column) -> bool:
         return False
     is_number = ~np.isnan(read_numbers(texts).preferring(None)) & ~matches(texts, CODE)
     keys = [number_key(text) for text in texts.filter(is_number)]
-    could_match = bool(keys) or matches(texts, CODE).any()
+    could_match = bool(keys) or bool(matches(texts, CODE).any())
     return could_match and None not in keys and len(set(keys)) == len(keys)

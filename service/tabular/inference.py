@@ -1,6 +1,6 @@
 """The rules that decide what a column of text holds."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -9,8 +9,9 @@ import polars as pl
 
 from service.errors import InvalidInput, Notice
 from service.tabular import vocabulary as trait
-from service.tabular.cells import Place
+from service.tabular.cells import Place, dictionary_encoded
 from service.tabular.dates import NO_TIME
+from service.tabular.levels import merge_key
 from service.tabular.names import listed, quoted
 from service.tabular.numbers import UNIT, Numbers
 from service.tabular.options import DateOrder, DecimalMark, ReadOptions
@@ -18,16 +19,18 @@ from service.tabular.profile import Typed, level_column, time_column
 from service.tabular.vocabulary import Vocabulary
 
 _NO_VALUE = trait.ABSENT | trait.PLACEHOLDING
-_MARK_TRAITS: dict[DecimalMark | None, int] = {
+_MARK_TRAITS: dict[DecimalMark | None, np.uint16] = {
     ".": trait.POINT,
     ",": trait.COMMA,
     None: trait.POINT | trait.COMMA,
 }
-_ORDER_TRAITS: dict[DateOrder | None, int] = {
+_ORDER_TRAITS: dict[DateOrder | None, np.uint16] = {
     "dmy": trait.DMY,
     "mdy": trait.MDY,
     None: trait.DMY | trait.MDY,
 }
+# A table over the whole vocabulary pays only while that is at most this many times the rows.
+_SPARSE = 32
 # Above this share of numbers or dates, the other cells are mistakes and not levels.
 _STRAY_SHARE = 0.95
 _STRAY_REMEDY = (
@@ -38,6 +41,7 @@ _STRAY_REMEDY = (
 @dataclass
 class TextColumn:
     name: str
+    vocabulary: Vocabulary
     codes: np.ndarray  # Each row's text, in the vocabulary.
     used: np.ndarray  # The distinct codes, less those that mean no value in a typed column.
     counts: np.ndarray
@@ -45,32 +49,48 @@ class TextColumn:
     shared: int  # The traits that all of `used` have.
     placeholders: tuple[np.ndarray, np.ndarray]  # Codes and counts of `NA` and the like.
 
+    def spread(self, used: np.ndarray, values: np.ndarray, none: float) -> np.ndarray:
+        """Each row's value, given that of each text in `used`, and `none` for the others."""
+        if len(self.vocabulary) <= _SPARSE * len(self.codes):
+            lookup = np.full(len(self.vocabulary), none, values.dtype)
+            lookup[used] = values
+            return lookup.take(self.codes)
+        order = np.argsort(used)
+        found = np.append(order, -1)[np.searchsorted(used[order], self.codes)]
+        found[np.append(used, 0)[found] != self.codes] = -1
+        return np.append(values, values.dtype.type(none))[found]
+
+
+def survey(name: str, vocabulary: Vocabulary, codes: np.ndarray | None = None) -> TextColumn:
+    """Without `codes`, the vocabulary is the column itself."""
+    if codes is None:
+        used = codes = np.arange(len(vocabulary), dtype=np.uint32)
+        counts: np.ndarray = np.ones(len(codes), np.uint8)
+    elif len(vocabulary) <= _SPARSE * len(codes):
+        counts = np.bincount(codes)
+        used = counts.nonzero()[0]
+        counts = counts[used]
+    else:
+        used, counts = np.unique(codes, return_counts=True)
+    traits = vocabulary.traits.take(used)
+    soft = traits & _NO_VALUE == trait.PLACEHOLDING
+    placeholders = used[soft], counts[soft]
+    valued = traits & _NO_VALUE == 0
+    if not valued.all():
+        used, counts, traits = used[valued], counts[valued], traits[valued]
+    shared = int(np.bitwise_and.reduce(traits)) if len(used) else 0
+    return TextColumn(name, vocabulary, codes, used, counts, traits, shared, placeholders)
+
 
 class Inference:
-    def __init__(self, vocabulary: Vocabulary, options: ReadOptions, place: Place) -> None:
-        self.vocabulary, self.options, self.place = vocabulary, options, place
+    def __init__(self, options: ReadOptions, place: Place) -> None:
+        self.options, self.place = options, place
         self._remarks: dict[tuple[str, str], list[str]] = defaultdict(list)
-        self._positions = np.empty(len(vocabulary), np.int32)
-
-    def survey(self, name: str, codes: np.ndarray) -> TextColumn:
-        if len(self.vocabulary) <= 8 * len(codes):
-            counts = np.bincount(codes)
-            used = counts.nonzero()[0]
-            counts = counts[used]
-        else:
-            used, counts = np.unique(codes, return_counts=True)
-        traits = self.vocabulary.traits[used]
-        soft = traits & _NO_VALUE == trait.PLACEHOLDING
-        placeholders = used[soft], counts[soft]
-        valued = traits & _NO_VALUE == 0
-        used, counts, traits = used[valued], counts[valued], traits[valued]
-        shared = int(np.bitwise_and.reduce(traits)) if len(used) else 0
-        return TextColumn(name, codes, used, counts, traits, shared, placeholders)
 
     def warnings(self) -> list[Notice]:
         return [
-            Notice(code, message.format(listed(items)))
-            for (code, message), items in self._remarks.items()
+            Notice(code, message.format(listed(sorted(items))))
+            for (code, message), items in sorted(self._remarks.items())
         ]
 
     def _remark(self, code: str, message: str, item: str) -> None:
@@ -79,10 +99,10 @@ class Inference:
     def _cell(self, column: TextColumn, chosen: np.ndarray) -> str:
         """The first cell among the `chosen` of `column.used`, for a message."""
         row = int(np.isin(column.codes, column.used[chosen]).argmax())
-        text = self.vocabulary.texts[int(column.codes[row])]
+        text = column.vocabulary.texts[int(column.codes[row])]
         return f"{quoted(text)} on {self.place(row)} of column {quoted(column.name)}"
 
-    def _refuse_strays(self, column: TextColumn, wanted: int, what: str) -> None:
+    def _refuse_strays(self, column: TextColumn, wanted: np.uint16, what: str) -> None:
         fits = column.traits & wanted != 0
         if fits.all() or not fits.any():
             return
@@ -101,7 +121,9 @@ class Inference:
                 self._cell(column, ~fits),
             )
 
-    def _refuse_mixture(self, column: TextColumn, one: int, other: int, remedy: str) -> NoReturn:
+    def _refuse_mixture(
+        self, column: TextColumn, one: np.uint16, other: np.uint16, remedy: str
+    ) -> NoReturn:
         raise InvalidInput(
             "mixed_conventions",
             f"{self._cell(column, column.traits & other == 0)} and "
@@ -114,7 +136,7 @@ class Inference:
     def is_numeric(self, column: TextColumn) -> bool:
         if not len(column.used):
             # Numbers that `missing` names still show what the column is.
-            traits = self.vocabulary.traits[column.placeholders[0]]
+            traits = column.vocabulary.traits[column.placeholders[0]]
             return not len(traits) or bool((traits & _MARK_TRAITS[None]).any())
         seen = int(np.bitwise_or.reduce(column.traits))
         if seen & trait.IS_CODE or not seen & _MARK_TRAITS[None]:
@@ -165,10 +187,11 @@ class Inference:
         return known
 
     def _numbers(self, column: TextColumn) -> Numbers:
-        return Numbers(*(values[column.used] for values in self.vocabulary.numbers))
+        return Numbers(*(values[column.used] for values in column.vocabulary.numbers))
 
     def numbers(self, column: TextColumn, mark: DecimalMark | None) -> np.ndarray:
-        units = self.vocabulary.texts.gather(column.used).str.extract(UNIT, 0).unique()
+        texts = column.vocabulary.texts.gather(column.used)
+        units = texts.str.extract(UNIT, 0).unique()
         # A currency sign on some cells only is harmless; `12%` beside `0.12` is not.
         if len(units.drop_nulls()) > 1 or (len(units) > 1 and "%" in units):
             self._remark(
@@ -176,26 +199,18 @@ class Inference:
                 "Currency and percent signs are dropped, not converted, and they vary within {}.",
                 quoted(column.name),
             )
-        return self._spread(column, column.used, self._numbers(column).under(mark), np.nan)
-
-    def _spread(
-        self, column: TextColumn, used: np.ndarray, values: np.ndarray, none: float
-    ) -> np.ndarray:
-        """Each row's value, given that of each text in `used`."""
-        self._positions[column.codes] = -1
-        self._positions[used] = np.arange(len(used))
-        return np.append(values, values.dtype.type(none))[self._positions[column.codes]]
+        return column.spread(column.used, self._numbers(column).under(mark), np.nan)
 
     # Dates and times
 
     def times(self, column: TextColumn) -> Typed | None:
-        dates, order = self.vocabulary.dates, self.options.date_order
+        dates, order = column.vocabulary.dates, self.options.date_order
         if not (column.traits & (_ORDER_TRAITS[None] | trait.TIME)).any():
             return None
         fitting = column.shared & _ORDER_TRAITS[order]
         # `18.00.00` can only be a time; `10.03.04` is far more often a date.
         if column.shared & trait.TIME and not column.shared & _ORDER_TRAITS[None]:
-            values = self._spread(column, column.used, dates.time_of_day[column.used], NO_TIME)
+            values = column.spread(column.used, dates.time_of_day[column.used], NO_TIME)
             return time_column(column.name, values, time_of_day=True)
         if not fitting:
             self._refuse_misfit_dates(column)
@@ -215,7 +230,7 @@ class Inference:
                 "The last two digits of the dates in {} were read as a year from 1969 to 2068.",
                 quoted(column.name),
             )
-        values = self._spread(column, column.used, dates.under(order)[column.used], NO_TIME)
+        values = column.spread(column.used, dates.under(order)[column.used], NO_TIME)
         zoned = bool(dates.zoned[column.used].any())
         return time_column(column.name, values, zoned=zoned, date_order=order)
 
@@ -237,38 +252,40 @@ class Inference:
     def levels(self, column: TextColumn) -> Typed:
         if len(column.used) and (column.traits & (trait.TRUE | trait.FALSE)).all():
             truth = (column.traits & trait.TRUE != 0).astype(np.int32)
-            codes = self._spread(column, column.used, truth, -1)
+            codes = column.spread(column.used, truth, -1)
             return level_column(column.name, pl.Series([False, True]), codes)
         used = np.concatenate([column.used, column.placeholders[0]])
         counts = np.concatenate([column.counts, column.placeholders[1]])
-        leaders = self._leaders(column.name, used, counts)
-        is_leader = leaders == np.arange(len(used))
-        level_of_text = (np.cumsum(is_leader, dtype=np.int32) - 1)[leaders]
-        levels = self.vocabulary.texts.gather(used[is_leader])
-        return level_column(column.name, levels, self._spread(column, used, level_of_text, -1))
+        leaders = self._leaders(column, used, counts)
+        is_leader = leaders == np.arange(len(used), dtype=np.int32)
+        level_of_text = (np.cumsum(is_leader, dtype=np.int32) - 1).take(leaders)
+        levels = column.vocabulary.texts.gather(used[is_leader])
+        return level_column(column.name, levels, column.spread(used, level_of_text, -1))
 
-    def _leaders(self, name: str, used: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    def _leaders(self, column: TextColumn, used: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """For each text, the position of the commonest spelling of its level."""
-        leaders = np.arange(len(used))
-        twins = self.vocabulary.twins[used]
-        positions = np.flatnonzero(twins >= 0)
-        if len(positions) < 2:
+        leaders = np.arange(len(used), dtype=np.int32)
+        likeness = column.vocabulary.lookalikes.take(used)
+        positions = np.flatnonzero(likeness)
+        if len(positions) < 2 or len(np.unique(likeness[positions])) == len(positions):
             return leaders
+        # Equal texts first, which may be very many; then the few that differ in spelling.
+        texts, spelling = dictionary_encoded(column.vocabulary.texts.gather(used[positions]))
+        totals = np.bincount(spelling, counts[positions])
+        example = np.empty(len(texts), np.int32)
+        example[spelling] = positions
+        differing = np.flatnonzero(pl.Series(likeness[example]).is_duplicated().to_numpy())
         groups = defaultdict(list)
-        texts = self.vocabulary.texts.gather(used[positions])
-        for position, text in zip(positions.tolist(), texts, strict=True):
-            groups[twins[position]].append((position, text))
-        for group in groups.values():
-            spellings = Counter[str]()
-            for position, text in group:
-                spellings[text] += int(counts[position])
-            (best, _), *others = sorted(spellings.items(), key=lambda item: (-item[1], item[0]))
-            leaders[[position for position, _ in group]] = next(p for p, t in group if t == best)
-            for text, _ in others:
+        for code, text in zip(differing.tolist(), texts.gather(differing), strict=True):
+            groups[merge_key(text, self.options.case_sensitive)].append((-totals[code], text, code))
+        for (_, best, leader), *others in map(sorted, groups.values()):
+            for _, text, code in others:
+                example[code] = example[leader]
                 self._remark(
                     "merged_levels",
                     "Spellings of one level were merged: {}. "
                     "Set `case_sensitive` if case tells levels apart.",
-                    f"{quoted(text)} into {quoted(best)} in column {quoted(name)}",
+                    f"{quoted(text)} into {quoted(best)} in column {quoted(column.name)}",
                 )
+        leaders[positions] = example[spelling]
         return leaders

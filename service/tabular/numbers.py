@@ -68,27 +68,28 @@ def plain_numbers(texts: pl.Series, mark: DecimalMark) -> np.ndarray:
 def read_numbers(texts: pl.Series, raw: pl.Series | None = None) -> Numbers:
     """`texts` are tidied. `raw` is the same before tidying, and shows the native numbers."""
     point = plain_numbers(texts, ".")
-    comma = point.copy()
-    # One pass sets aside words and the numbers that have no mark or decoration.
-    doubtful = np.flatnonzero(
-        np.where(np.isnan(point), matches(texts, f"{NUMBER['.']}|{NUMBER[',']}"), True)
-        & matches(texts, r"[^0-9+\-]|.-")
-    )
-    if raw is not None and len(doubtful):
-        native = raw.gather(doubtful).str.starts_with(NATIVE).to_numpy()
-        doubtful = doubtful[~native]
-    if len(doubtful):
-        subset = texts.gather(doubtful)
-        point[doubtful], comma[doubtful] = _decorated(subset, "."), _decorated(subset, ",")
+    fits_point, fits_comma = matches(texts, NUMBER["."]), matches(texts, NUMBER[","])
+    decorated = fits_point & np.isnan(point)
+    if not (fits_point.any() or fits_comma.any()):
+        return Numbers(point, point)
+    # Without a point, or held as a number by its format, a plain number has one value.
+    settled = ~np.isnan(point) & ~texts.str.contains(".", literal=True).to_numpy()
+    if raw is not None and raw is not texts:
+        settled |= raw.str.starts_with(NATIVE).to_numpy()
+    comma = np.where(settled, point, np.nan)
+    point[decorated] = _decorated(texts.filter(decorated), ".")
+    comma[fits_comma & ~settled] = _decorated(texts.filter(fits_comma & ~settled), ",")
     return Numbers(point, comma)
 
 
 def _decorated(texts: pl.Series, mark: DecimalMark) -> np.ndarray:
-    values = plain_numbers(texts, mark)
-    rest = np.flatnonzero(np.isnan(values) & matches(texts, NUMBER[mark]))
+    if not len(texts):
+        return np.empty(0)
+    digits = texts.str.replace_all("," if mark == "." else ".", "", literal=True)
+    values = plain_numbers(digits.str.strip_chars("$€£% "), mark)
+    rest = np.flatnonzero(np.isnan(values))
     if len(rest):
-        texts = texts.gather(rest)
-        digits = texts.str.replace_all("," if mark == "." else ".", "", literal=True)
+        digits = digits.gather(rest)
         magnitudes = plain_numbers(digits.str.replace_all(_DECORATION, ""), mark)
-        values[rest] = np.where(matches(texts, _NEGATIVE), -magnitudes, magnitudes)
+        values[rest] = np.where(matches(digits, _NEGATIVE), -magnitudes, magnitudes)
     return values

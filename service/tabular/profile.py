@@ -1,6 +1,7 @@
 """Typed values to a table's column: its compact Series and its description."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from service.tabular.collecting import as_floats
 from service.tabular.dates import DAY, NO_TIME
 from service.tabular.names import quoted
 from service.tabular.options import DateOrder
+from service.tabular.parallel import mapped
 from service.tabular.table import Column, LevelCount, TimeKind
 
 # Up to here a float64 holds every whole number.
@@ -35,12 +37,17 @@ def infinite_value(name: str, place: str) -> InvalidInput:
     )
 
 
-def number_columns(names: list[str], arrays: list[np.ndarray], place: Place) -> Iterator[Typed]:
+def number_columns(
+    names: list[str], arrays: list[np.ndarray], place: Place, threads: int
+) -> list[Typed]:
     """Many columns at a time, since in a wide table the calls would cost more than the cells."""
     step = max(CELLS_PER_BLOCK // len(arrays[0]), 1) if arrays else 1
-    for start in range(0, len(arrays), step):
-        group = [as_floats(values) for values in arrays[start : start + step]]
-        yield from _number_columns(names[start : start + step], group, place)
+
+    def group(start: int) -> list[Typed]:
+        floats = [as_floats(values) for values in arrays[start : start + step]]
+        return list(_number_columns(names[start : start + step], floats, place))
+
+    return list(chain.from_iterable(mapped(group, range(0, len(arrays), step), threads)))
 
 
 def _number_columns(names: list[str], arrays: list[np.ndarray], place: Place) -> Iterator[Typed]:

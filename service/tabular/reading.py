@@ -9,18 +9,19 @@ import polars as pl
 from service.errors import InvalidInput, Notice
 from service.settings import Settings
 from service.tabular.body import Body
-from service.tabular.cells import Block, Dictionary, Grid, Place
+from service.tabular.cells import Block, Dictionary, Grid, Place, mostly_distinct
 from service.tabular.collecting import Collector
 from service.tabular.delimited import delimited_grid
 from service.tabular.formats import find_format
 from service.tabular.header import column_names, find_header
 from service.tabular.identifiers import is_identifier
-from service.tabular.inference import Inference
+from service.tabular.inference import Inference, TextColumn, survey
 from service.tabular.json_rows import json_grid
 from service.tabular.limits import check_cells
 from service.tabular.missing import Missing
 from service.tabular.names import Names, listed, no_rows, quoted, tidy
 from service.tabular.options import Conventions, DecimalMark, ReadOptions
+from service.tabular.parallel import mapped, threads_for
 from service.tabular.parquet import ParquetFile
 from service.tabular.profile import EXACT_INTEGERS, Typed, number_columns, time_column
 from service.tabular.series import as_numbers, as_texts, as_times, is_number
@@ -40,8 +41,10 @@ class _Draft:
     missing: Missing
     warnings: list[Notice]
     categorical: set[int]
+    threads: int
     dictionary: Dictionary = field(default_factory=Dictionary)
     codes: dict[int, np.ndarray] = field(default_factory=dict)
+    texts: dict[int, pl.Series] = field(default_factory=dict)
     numbers: dict[int, np.ndarray] = field(default_factory=dict)
     typed: dict[int, Typed] = field(default_factory=dict)
     mark: DecimalMark | None = None
@@ -57,17 +60,18 @@ def read_table(
     filename: str | None = None,
 ) -> Table:
     format = find_format(data, options, content_type, filename)
+    threads = threads_for(len(data), settings.threads)
     if format == "parquet":
-        return _typed(_parquet_draft(ParquetFile(data, settings), options), options)
+        return _typed(_parquet_draft(ParquetFile(data, settings), options, threads), options)
     if format in ("json", "jsonl"):
         grid, keys = json_grid(data, options, settings)
-        return _typed(_grid_draft(grid, keys, grid, options), options)
+        return _typed(_grid_draft(grid, keys, grid, options, threads), options)
 
     grid = (workbook_grid if format == "xlsx" else delimited_grid)(data, options, settings)
     header = find_header(grid, options.header_row)
     check_cells(grid.max_rows, len(header.cells), len(data), settings)
     body = Body(grid, header)
-    table = _typed(_grid_draft(grid, header.cells, body, options), options)
+    table = _typed(_grid_draft(grid, header.cells, body, options, threads), options)
     if body.total is not None:
         if holds_sums(body.total.row(0), column_names(header.cells)[0], table):
             message = f"The row of totals on {grid.place(body.total.lines[0])} was skipped."
@@ -75,19 +79,19 @@ def read_table(
         else:
             body.hold_total = False
             del table
-            table = _typed(_grid_draft(grid, header.cells, body, options), options)
+            table = _typed(_grid_draft(grid, header.cells, body, options, threads), options)
     table.warnings[:0] = header.warnings + body.warnings()
     return table
 
 
 def _grid_draft(
-    grid: Grid, cells: list[str], blocks: Iterable[Block], options: ReadOptions
+    grid: Grid, cells: list[str], blocks: Iterable[Block], options: ReadOptions, threads: int
 ) -> _Draft:
     names, warnings = column_names(cells)
     categorical = set(map(Names(names).require, options.categorical))
     missing = Missing(options.missing, options.case_sensitive, options.decimal)
     as_text = np.isin(np.arange(len(names)), list(categorical))
-    collector = Collector(grid, blocks, as_text, missing, options.decimal)
+    collector = Collector(grid, blocks, as_text, missing, options.decimal, threads)
     if not collector.n_rows:
         raise no_rows()
     lines = collector.lines
@@ -98,15 +102,18 @@ def _grid_draft(
         missing,
         grid.warnings + warnings,
         categorical,
+        # In a wide table the work is Python's own, and threads would only queue for the GIL.
+        threads if collector.n_rows > len(names) else 1,
         collector.dictionary,
         collector.codes(),
+        collector.texts(),
         collector.numbers(),
         mark=collector.mark if collector.mark_is_certain else None,
         delimiter=grid.delimiter,
     )
 
 
-def _parquet_draft(file: ParquetFile, options: ReadOptions) -> _Draft:
+def _parquet_draft(file: ParquetFile, options: ReadOptions, threads: int) -> _Draft:
     if not file.names:
         raise InvalidInput("no_columns", "The file has no column of numbers, text or dates.")
     categorical = set(map(Names(file.names).require, options.categorical))
@@ -115,7 +122,13 @@ def _parquet_draft(file: ParquetFile, options: ReadOptions) -> _Draft:
         raise no_rows()
     missing = Missing(options.missing, options.case_sensitive, options.decimal)
     draft = _Draft(
-        file.names, set(), lambda row: f"row {row + 1}", missing, file.warnings, categorical
+        file.names,
+        set(),
+        lambda row: f"row {row + 1}",
+        missing,
+        file.warnings,
+        categorical,
+        threads,
     )
     codes = []
     for position, parts in enumerate(zip(*batches, strict=True)):
@@ -138,8 +151,10 @@ def _parquet_draft(file: ParquetFile, options: ReadOptions) -> _Draft:
                 time_of_day=series.dtype == pl.Time,
                 zoned=bool(getattr(series.dtype, "time_zone", None)),
             )
+        elif mostly_distinct(texts := as_texts(series)):
+            draft.texts[position] = texts.rechunk()
         else:
-            draft.codes[position] = draft.dictionary.codes(as_texts(series))
+            draft.codes[position] = draft.dictionary.codes(texts)
     if codes:
         message = f"Integers too long to be held exactly were read as codes in {listed(codes)}."
         draft.warnings.append(Notice("long_integers", message))
@@ -152,10 +167,10 @@ def _has_long_integers(series: pl.Series, values: np.ndarray) -> bool:
 
 
 def _typed(draft: _Draft, options: ReadOptions) -> Table:
-    if draft.codes:
+    if draft.codes or draft.texts:
         _type_texts(draft, options)
     names = [draft.names[position] for position in draft.numbers]
-    typed = number_columns(names, list(draft.numbers.values()), draft.place)
+    typed = number_columns(names, list(draft.numbers.values()), draft.place, draft.threads)
     draft.typed.update(zip(draft.numbers, typed, strict=True))
 
     empty = sorted(p for p in draft.unnamed if not draft.typed[p].column.n_distinct)
@@ -184,19 +199,30 @@ def _typed(draft: _Draft, options: ReadOptions) -> Table:
 
 
 def _type_texts(draft: _Draft, options: ReadOptions) -> None:
-    vocabulary = Vocabulary(draft.dictionary.texts(), draft.missing, options.case_sensitive)
-    inference = Inference(vocabulary, options, draft.place)
-    numeric = {}
-    for position, codes in draft.codes.items():
-        column = inference.survey(draft.names[position], codes)
-        if position in draft.categorical:
-            draft.typed[position] = inference.levels(column)
-        elif inference.is_numeric(column):
-            numeric[position] = column
+    inference = Inference(options, draft.place)
+    shared = Vocabulary(draft.dictionary.texts(), draft.missing) if draft.codes else None
+
+    def judge(position: int) -> Typed | TextColumn:
+        """Numbers have to wait for the file's decimal mark."""
+        name = draft.names[position]
+        if shared is not None and position in draft.codes:
+            column = survey(name, shared, draft.codes.pop(position))
         else:
-            draft.typed[position] = inference.times(column) or inference.levels(column)
-    draft.mark = inference.decimal_mark(list(numeric.values()), draft.mark, draft.delimiter)
-    for position, column in numeric.items():
-        draft.numbers[position] = inference.numbers(column, draft.mark)
-    draft.codes.clear()
+            column = survey(name, Vocabulary(draft.texts.pop(position), draft.missing))
+        if position in draft.categorical:
+            return inference.levels(column)
+        if inference.is_numeric(column):
+            return column
+        return inference.times(column) or inference.levels(column)
+
+    positions = sorted([*draft.codes, *draft.texts])
+    numeric = {}
+    for position, result in zip(positions, mapped(judge, positions, draft.threads), strict=True):
+        if isinstance(result, TextColumn):
+            numeric[position] = result
+        else:
+            draft.typed[position] = result
+    mark = draft.mark = inference.decimal_mark(list(numeric.values()), draft.mark, draft.delimiter)
+    values = mapped(lambda column: inference.numbers(column, mark), numeric.values(), draft.threads)
+    draft.numbers.update(zip(numeric, values, strict=True))
     draft.warnings += inference.warnings()

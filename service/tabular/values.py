@@ -182,7 +182,7 @@ class ValueReader:
         raw, all_codes = dictionary_encoded(cells)
         texts = tidied(raw)
         dates, absent = read_dates(texts), self.missing.among_values(texts)
-        parts = []
+        parts: list[np.ndarray] = []
         for column, codes in zip(columns, all_codes.reshape(len(columns), -1), strict=True):
             spec = self._specs[column]
             order = self._options.date_order or spec.date_order

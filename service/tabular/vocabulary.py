@@ -1,6 +1,5 @@
-"""The distinct texts of a file, each read once in every way that a column might need."""
+"""Texts, each read once in every way that a column might need."""
 
-from collections import defaultdict
 from functools import cached_property
 
 import numpy as np
@@ -8,56 +7,50 @@ import polars as pl
 
 from service.tabular.cells import matches, tidied
 from service.tabular.dates import NO_TIME, Dates, read_dates
-from service.tabular.levels import merge_key
 from service.tabular.missing import PLACEHOLDER, Missing
 from service.tabular.numbers import CODE, Numbers, read_numbers
 
 # What a text could be, as bits. A column is judged by the bits that all or any of its texts have.
 ABSENT, PLACEHOLDING, POINT, COMMA, IS_CODE, TRUE, FALSE, DMY, MDY, TIME = (
-    1 << bit for bit in range(10)
+    np.uint16(1 << bit) for bit in range(10)
 )
+_LONGEST_KEYWORD = len("false")
 
 
 class Vocabulary:
-    def __init__(self, raw: pl.Series, missing: Missing, case_sensitive: bool) -> None:
+    """Columns with few distinct texts share one. A column with many is its own, repeats and all."""
+
+    def __init__(self, raw: pl.Series, missing: Missing) -> None:
         self.texts = texts = tidied(raw)
-        self._case_sensitive = case_sensitive
         self.numbers: Numbers = read_numbers(texts, raw)
         self.dates: Dates = read_dates(texts)
-        self.traits = np.zeros(len(texts), np.uint16)
-        placeholding = matches(texts, PLACEHOLDER)
-        for values in self.numbers:
-            placeholding |= np.isin(values, missing.numbers)
-        for trait, has_it in (
-            (ABSENT, missing.anywhere(texts)),
-            (PLACEHOLDING, placeholding),
-            (POINT, ~np.isnan(self.numbers.point)),
-            (COMMA, ~np.isnan(self.numbers.comma)),
-            (IS_CODE, matches(texts, CODE)),
-            (TRUE, matches(texts, "^(?i-u:true)$")),
-            (FALSE, matches(texts, "^(?i-u:false)$")),
-            (DMY, self.dates.dmy != NO_TIME),
-            (MDY, self.dates.mdy != NO_TIME),
-            (TIME, self.dates.time_of_day != NO_TIME),
-        ):
-            self.traits[has_it] |= trait
+        is_point, is_comma = (~np.isnan(values) for values in self.numbers)
+        traits = missing.anywhere(texts) * ABSENT | is_point * POINT | is_comma * COMMA
+        for trait, times in zip((DMY, MDY, TIME), self.dates, strict=False):
+            traits |= (times != NO_TIME) * trait
+        if is_point.any():
+            traits |= matches(texts, CODE) * IS_CODE
+        if len(missing.numbers):
+            traits |= np.isin(self.numbers, missing.numbers).any(axis=0) * PLACEHOLDING
+        short = np.flatnonzero(texts.str.len_bytes().to_numpy() <= _LONGEST_KEYWORD)
+        words = texts.gather(short)
+        traits[short] |= (
+            matches(words, PLACEHOLDER) * PLACEHOLDING
+            | matches(words, "^(?i-u:true)$") * TRUE
+            | matches(words, "^(?i-u:false)$") * FALSE
+        )
+        self.traits: np.ndarray = traits
 
     def __len__(self) -> int:
         return len(self.texts)
 
     @cached_property
-    def twins(self) -> np.ndarray:
-        """A number shared by the texts that are one level if they meet in a column; else -1."""
-        twins = np.full(len(self), -1, np.int32)
-        rough = self.texts.str.to_lowercase().str.replace(r"\.0+$", "").hash().to_numpy()
-        ordered = np.sort(rough)
+    def lookalikes(self) -> np.ndarray:
+        """Equal for any two texts that may be one level, and 0 for a text that is like no other."""
+        rough = self.texts.str.to_lowercase()
+        if (self.traits & POINT).any():
+            rough = rough.str.replace(r"\.0+$", "")
+        hashes = rough.hash().to_numpy() | np.uint64(1)
+        ordered = np.sort(hashes)
         shared = ordered[1:][ordered[1:] == ordered[:-1]]
-        if len(shared):
-            codes = np.flatnonzero(np.isin(rough, shared))
-            groups = defaultdict(list)
-            for code, text in zip(codes.tolist(), self.texts.gather(codes), strict=True):
-                groups[merge_key(text, self._case_sensitive)].append(code)
-            for group in groups.values():
-                if len(group) > 1:
-                    twins[group] = group[0]
-        return twins
+        return hashes * pl.Series(hashes).is_in(pl.Series(shared).implode()).to_numpy()

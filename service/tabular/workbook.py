@@ -24,6 +24,7 @@ _DAY_ZERO = "^1899-12-3[01] "
 def workbook_grid(data: bytes, options: ReadOptions, settings: Settings) -> Grid:
     import fastexcel
 
+    n_rows = 0
     with refusing_damage("xlsx"):
         check_workbook(data, settings)
         reader = fastexcel.read_excel(data)
@@ -43,7 +44,6 @@ def workbook_grid(data: bytes, options: ReadOptions, settings: Settings) -> Grid
                 )
             return pl.concat(frame.get_columns()).alias("")
 
-        n_rows = 0
         texts, numbers = load("string").fill_null(""), load("float")
         native = texts.str.contains(_SPELLED_NUMBER) & numbers.is_not_null()
         if texts.str.contains(_MAY_BE_GROUPED).any():

@@ -1,0 +1,36 @@
+"""Using more than one core. Polars and NumPy release the GIL, so plain threads do."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Below this many bytes, starting a thread costs more than it saves.
+_SMALL_FILE = 1 << 21
+
+
+def threads_for(n_bytes: int, threads: int) -> int:
+    # More would crowd out the predictions that share the process, for little gain.
+    return 1 if n_bytes < _SMALL_FILE else min(threads, 4)
+
+
+def mapped(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
+    if threads == 1:
+        return [function(item) for item in items]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, items))
+
+
+def prefetched(items: Iterable[Item], threads: int) -> Iterator[Item]:
+    """Makes the next two items while the caller works on this one. No item may be None."""
+    if threads == 1:
+        yield from items
+        return
+    iterator = iter(items)
+    with ThreadPoolExecutor(1) as pool:
+        coming = [pool.submit(next, iterator, None) for _ in range(2)]
+        while (item := coming.pop(0).result()) is not None:
+            coming.append(pool.submit(next, iterator, None))
+            yield item
