@@ -75,7 +75,7 @@ class Schema(BaseModel):
             column = table.columns[position]
             levels = None
             if column.kind == "categorical":
-                levels = _levels(table.frame.to_series(position), max_levels)
+                levels = _levels(table.frame.to_series(position).alias(""), max_levels)
             specs.append(
                 ColumnSpec(
                     name=column.name,

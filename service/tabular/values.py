@@ -45,11 +45,10 @@ class ValueReader:
         self._specs, self._indexes, self.missing = schema.columns, indexes, missing
         self._options = options
         self._mark = options.decimal or schema.conventions.decimal
-        # The marks that this input has shown itself to use. They can cause a refusal of `1,234`,
-        # but never change a value.
-        self._marks_seen: set[DecimalMark] = set()
-        if (delimiter, self._mark) in ((";", None), (",", ",")) and not options.decimal:
-            self._marks_seen.add("," if delimiter == ";" else ".")
+        # Signs that this input has another decimal mark can get `1,234` refused, but they never
+        # change a value.
+        self._other_mark_seen = False
+        self._other_mark_likely = (delimiter, self._mark) in ((";", None), (",", ","))
         self._ambiguous_cell: str | None = None
         self._unseen: dict[int, dict[str, None]] = {}
 
@@ -157,7 +156,7 @@ class ValueReader:
                 raise _refusal(describe(int(rest[wrong[codes].argmax()])), wanted)
             values[rest] = np.where(absent, np.nan, found)[codes]
             if (np.isnan(numbers.under(mark)) & ~absent).any():
-                self._marks_seen.add("," if mark == "." else ".")
+                self._other_mark_seen = True
         if not self._options.decimal:
             self._check_ambiguity(cells, mark, describe)
         values = self.missing.blanked(values)
@@ -170,7 +169,10 @@ class ValueReader:
             ambiguous = matches(cells, _AMBIGUOUS)
             if ambiguous.any():
                 self._ambiguous_cell = describe(int(ambiguous.argmax()))
-        if self._ambiguous_cell is not None and self._marks_seen - {mark}:
+        if self._other_mark_likely:
+            certain = f"[{mark}](?:[0-9]{{1,2}}|[0-9]{{4,}})[^0-9.,]*$"
+            self._other_mark_likely = not cells.str.contains(certain).any()
+        if self._ambiguous_cell and (self._other_mark_seen or self._other_mark_likely):
             raise InvalidInput(
                 "ambiguous_decimal",
                 f"{self._ambiguous_cell}, which may have a decimal mark or a thousands separator: "

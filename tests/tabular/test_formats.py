@@ -1,0 +1,157 @@
+"""What is particular to Parquet, xlsx and JSON."""
+
+import io
+import json
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from service.tabular.writing import write_table
+
+MOMENT = datetime(2024, 1, 2, 3, 4, 5)
+INTEGERS = [pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.uint8(), pa.uint32(), pa.uint64()]
+
+
+@pytest.mark.parametrize(
+    ("value", "kind", "expected"),
+    [
+        *((100, kind, 100) for kind in INTEGERS),
+        (-32768, pa.int16(), -32768),
+        (2**63 + 1, pa.uint64(), "9223372036854775809"),
+        (1.5, pa.float32(), 1.5),
+        (np.float16(1.5), pa.float16(), 1.5),
+        (float("nan"), pa.float64(), None),
+        (Decimal("12.30"), pa.decimal128(10, 2), 12.3),
+        (Decimal("12.30"), pa.decimal256(50, 2), 12.3),
+        (True, pa.bool_(), True),
+        (" a ", pa.large_string(), "a"),
+        ("a", pa.string_view(), "a"),
+        ("1.5", pa.string(), 1.5),
+        ("1", pa.dictionary(pa.int8(), pa.string()), "1"),
+        (MOMENT.date(), pa.date32(), "2024-01-02"),
+        (MOMENT.date(), pa.date64(), "2024-01-02"),
+        *((MOMENT, pa.timestamp(u), "2024-01-02T03:04:05") for u in ("s", "ms", "us", "ns")),
+        (MOMENT.replace(tzinfo=UTC), pa.timestamp("ns", "Asia/Tokyo"), "2024-01-02T03:04:05+00:00"),
+        (MOMENT.replace(tzinfo=UTC), pa.timestamp("us", "+05:30"), "2024-01-02T03:04:05+00:00"),
+        (MOMENT.time(), pa.time32("ms"), "03:04:05"),
+        (MOMENT.time(), pa.time64("ns"), "03:04:05"),
+        (timedelta(minutes=2), pa.duration("s"), 120),
+        (timedelta(seconds=1.5), pa.duration("ns"), 1.5),
+        (None, pa.null(), None),
+    ],
+    ids=str,
+)
+def test_parquet_types(columns, encoder_for, score, files, value, kind, expected):
+    data = files.parquet({"x": pa.array([value, None], kind)})
+    assert columns(data) == {"x": [expected, None]}
+    encoder = encoder_for(data)
+    as_json = encoder.encode_columns({"x": [expected, None]}).matrix
+    np.testing.assert_array_equal(score(encoder, data)[0], as_json)
+    assert np.isnan(as_json[0, 0]) == (expected is None)
+
+
+def test_parquet_text_in_any_encoding_and_row_groups(columns, files):
+    values = {"x": ["b", "a", None, "c"] * 3}
+    for encoding in ("PLAIN", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"):
+        data = files.parquet(values, use_dictionary=False, column_encoding=encoding)
+        assert columns(data) == values
+    assert columns(files.parquet(values, row_group_size=5)) == values
+
+
+def test_nested_columns_are_left_out_with_a_warning(read, files):
+    values = {"s": [{"p": 1, "q": [2]}], "x": [7], "l": [[1, 2]], "t": ["a"]}
+    extra = {"b": [b"\xff"], "m": pa.array([[("k", 1)]], pa.map_(pa.string(), pa.int8()))}
+    for data in (files.parquet(extra | values), files.json(values)):
+        table = read(data)
+        assert table.rows(0, 1) == [{"x": 7, "t": "a"}]
+        assert "'l'" in table.warnings[0].message
+
+
+def test_the_index_of_pandas_is_an_identifier(read, files):
+    table = read(files.parquet({"x": [1, 2, 3], "__index_level_0__": [7, 3, 9]}))
+    assert [column.identifier for column in table.columns] == [False, True]
+
+
+def test_parquet_values_that_cannot_be_held(refusal, files):
+    assert "row 2" in refusal(files.parquet({"x": [1, float("inf")]})).detail
+    assert "9999" in refusal(files.parquet({"x": pa.array([2**31 - 1], pa.date32())})).detail
+    assert refusal(files.parquet({"x": pa.array([], pa.int8())})).code == "no_rows"
+
+
+def test_xlsx_cells(columns, files):
+    data = files.xlsx(
+        {
+            "exact": [1.23456789012345, -1e-12],
+            "native": [1.234, 2],
+            "text": ["1.234", "2,5"],
+            "code": ["007", 7],
+            "flag": [True, False],
+            "day": [date(2024, 1, 2), "NA"],
+            "moment": [MOMENT, None],
+            "time": [time(3, 4), time(0, 0, 1)],
+        },
+        top=2,
+    )
+    assert (
+        columns(data)
+        == columns(data, header_row=3, sheet="Data")
+        == {
+            "exact": [1.23456789012345, -1e-12],
+            "native": [1.234, 2],
+            "text": [1234, 2.5],
+            "code": ["007", "7"],
+            "flag": [True, False],
+            "day": ["2024-01-02", None],
+            "moment": ["2024-01-02T03:04:05", None],
+            "time": ["03:04:00", "00:00:01"],
+        }
+    )
+
+
+def test_xlsx_refusals(refusal, files):
+    assert "'data'" in refusal(files.xlsx({"x": [1]}), sheet="other").detail
+    assert "row 21" in refusal(files.xlsx({"x": [1] * 19 + ["oops"]})).detail
+    assert refusal(files.xlsx({})).code == "empty_file"
+
+
+def test_json_values(columns):
+    rows = [{"n": 1.234, "t": "2,5", "c": 1234567890123456789}, {"n": float("nan"), "b": True}]
+    assert columns(json.dumps(rows).encode()) == {
+        "n": [1.234, None],
+        "t": [2.5, None],
+        "c": ["1234567890123456789", None],
+        "b": [None, True],
+    }
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ('{"a": 1}\n{"a": }', "line 2"),
+        ('[{"a": 1}] x', "line 1"),
+        ("[[1, 2]]", "row objects"),
+        ("[]", "no rows"),
+        ('{"a": {"0": 1}}', "row objects"),
+        (r'[{"a": "\ud800"}]', "JSON"),
+    ],
+)
+def test_json_refusals(refusal, content, words):
+    assert words in refusal(content, format="json").detail
+
+
+def test_output_is_safe_as_csv_and_exact_as_parquet():
+    texts = ["=1+1", "@x", "-2+cmd", "+A1", "\tx", "-3", "+", "-", "a=b", None]
+    frame = pl.DataFrame({"=a": texts, "n": [-1.5] * 10})
+    csv, parquet = io.BytesIO(), io.BytesIO()
+    write_table([frame, frame], csv, "csv")
+    write_table([frame, frame], parquet, "parquet")
+    safe = ["'" + text for text in texts[:5]] + texts[5:]
+    assert pl.read_csv(csv.getvalue()).to_dict(as_series=False) == {
+        "'=a": safe * 2,
+        "n": [-1.5] * 20,
+    }
+    assert pl.read_parquet(parquet.getvalue()).equals(pl.concat([frame, frame]))
