@@ -78,7 +78,7 @@ def _parquet(
         series = dict(zip(wanted, batch, strict=True))
         matrix = np.empty((len(batch[0]), len(positions)), order="F")
         for column, position in enumerate(positions):
-            matrix[:, column] = reader.series(column, series[position], place)
+            reader.series(column, series[position], place, matrix[:, column])
         yield matrix, pl.DataFrame([series[p].alias(name) for p, name in kept.items()])
         done += len(matrix)
     warnings += reader.warnings()

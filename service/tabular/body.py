@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from service.errors import InvalidInput, Notice
-from service.tabular.cells import FILLED, Block, Grid, matches, tidied
+from service.tabular.cells import FILLED, Block, Grid, at, matches, tidied
 from service.tabular.header import Header
 from service.tabular.names import listed
 from service.tabular.totals import is_labelled_total
@@ -89,7 +89,7 @@ class Body:
         probe = re.split(r"[^ -~]", names[named[0]], maxsplit=1)[0]
         rows = np.flatnonzero(block.take(named[:1]).str.contains(probe, literal=True).to_numpy())
         if len(rows):
-            expected = pl.Series(names).gather(np.repeat(named, len(rows)))
+            expected = pl.Series(names)[at(np.repeat(named, len(rows)))]
             same = (tidied(block[rows].take(named)) == expected).to_numpy()
             rows = rows[same.reshape(len(named), -1).all(axis=0)]
         return rows

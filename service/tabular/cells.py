@@ -23,6 +23,11 @@ CELLS_PER_BLOCK = 500_000
 Place = Callable[[int], str]
 
 
+def at(positions: np.ndarray) -> pl.Series:
+    """For `series[at(positions)]`, which costs a tenth as much per call as `series.gather`."""
+    return pl.Series(positions.astype(np.uint32, copy=False))
+
+
 def plain(cells: pl.Series) -> pl.Series:
     return cells.str.strip_prefix(NATIVE)
 
@@ -99,9 +104,9 @@ class Block:
         columns = columns.astype(np.uint32)[:, None]
         index = self.starts.astype(np.uint32) + columns
         if not index.size or columns.max() < self.widths.min():
-            return self.cells.gather(index.ravel())
+            return self.cells[at(index.ravel())]
         index[columns >= self.widths] = len(self.cells)
-        return self.cells.extend_constant("", 1).gather(index.ravel())
+        return self.cells.extend_constant("", 1)[at(index.ravel())]
 
     def row(self, row: int) -> pl.Series:
         return self.cells.slice(int(self.starts[row]), int(self.widths[row]))
@@ -113,7 +118,7 @@ class Block:
             return ends, ends
         firsts = ends - self.widths
         columns = np.arange(ends[-1]) - np.repeat(firsts, self.widths)
-        filled = matches(self.cells.gather(np.repeat(self.starts, self.widths) + columns), FILLED)
+        filled = matches(self.cells[at(np.repeat(self.starts, self.widths) + columns)], FILLED)
         return np.add.reduceat(filled, firsts), np.maximum.reduceat(filled * (columns + 1), firsts)
 
     def bounded(self, width: int) -> Iterator[Self]:

@@ -15,6 +15,7 @@ from service.tabular.cells import (
     Block,
     Dictionary,
     Grid,
+    at,
     matches,
     mostly_distinct,
     plain,
@@ -161,9 +162,9 @@ class Collector:
             odd = ~cells.str.starts_with(NATIVE).to_numpy() & ~np.isnan(values)
         failed = np.flatnonzero(np.isnan(values))
         if len(failed):
-            failed = failed[cells.gather(failed).str.len_bytes().to_numpy() > 0]
+            failed = failed[cells[at(failed)].str.len_bytes().to_numpy() > 0]
         if len(failed):
-            values[failed], odd[failed] = self._second_try(cells.gather(failed))
+            values[failed], odd[failed] = self._second_try(cells[at(failed)])
         values = values.reshape(shape)
         self._has_number[columns] |= ~np.isnan(values).all(axis=1)
         values = self._missing.blanked(values)

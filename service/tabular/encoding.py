@@ -34,6 +34,10 @@ def _row(position: int) -> str:
     return f"row {position + 1}"
 
 
+def _among(rows: list[int], place: Place) -> Place:
+    return lambda position: place(rows[position])
+
+
 class Encoder:
     """Built once per model, and safe to share between threads."""
 
@@ -121,7 +125,10 @@ class Encoder:
             column = table.columns[position]
             if column.kind != spec.kind and column.n_distinct:
                 _require_exact(column, spec)
-            matrix[:, index] = reader.series(index, all_series[position], _row)
+            if spec.levels is not None and position in table.enums:
+                reader.coded(index, *table.enums[position], matrix[:, index])
+            else:
+                reader.series(index, all_series[position], _row, matrix[:, index])
         return Encoded(matrix, reader.warnings())
 
     def encode_rows(self, rows: list[dict[str, Any]]) -> Encoded:
@@ -217,8 +224,8 @@ class Encoder:
         for cell, value in others:
             by_column[cell % len(plan)].append((cell // len(plan), value))
         for column, cells in by_column.items():
-            at, values = map(list, zip(*cells, strict=True))
-            matrix[at, column] = reader.json_values(column, values, lambda i, at=at: place(at[i]))  # type: ignore[misc]
+            at_rows, values = map(list, zip(*cells, strict=True))
+            matrix[at_rows, column] = reader.json_values(column, values, _among(at_rows, place))
         return Encoded(matrix, reader.warnings())
 
 

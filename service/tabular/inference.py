@@ -9,7 +9,7 @@ import polars as pl
 
 from service.errors import InvalidInput, Notice
 from service.tabular import vocabulary as trait
-from service.tabular.cells import Place, dictionary_encoded
+from service.tabular.cells import Place, at, dictionary_encoded
 from service.tabular.dates import NO_TIME
 from service.tabular.levels import merge_key
 from service.tabular.names import listed, quoted
@@ -190,7 +190,7 @@ class Inference:
         return Numbers(*(values[column.used] for values in column.vocabulary.numbers))
 
     def numbers(self, column: TextColumn, mark: DecimalMark | None) -> np.ndarray:
-        texts = column.vocabulary.texts.gather(column.used)
+        texts = column.vocabulary.texts[at(column.used)]
         units = texts.str.extract(UNIT, 0).unique()
         # A currency sign on some cells only is harmless; `12%` beside `0.12` is not.
         if len(units.drop_nulls()) > 1 or (len(units) > 1 and "%" in units):
@@ -259,7 +259,7 @@ class Inference:
         leaders = self._leaders(column, used, counts)
         is_leader = leaders == np.arange(len(used), dtype=np.int32)
         level_of_text = (np.cumsum(is_leader, dtype=np.int32) - 1).take(leaders)
-        levels = column.vocabulary.texts.gather(used[is_leader])
+        levels = column.vocabulary.texts[at(used[is_leader])]
         return level_column(column.name, levels, column.spread(used, level_of_text, -1))
 
     def _leaders(self, column: TextColumn, used: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -270,13 +270,13 @@ class Inference:
         if len(positions) < 2 or len(np.unique(likeness[positions])) == len(positions):
             return leaders
         # Equal texts first, which may be very many; then the few that differ in spelling.
-        texts, spelling = dictionary_encoded(column.vocabulary.texts.gather(used[positions]))
+        texts, spelling = dictionary_encoded(column.vocabulary.texts[at(used[positions])])
         totals = np.bincount(spelling, counts[positions])
         example = np.empty(len(texts), np.int32)
         example[spelling] = positions
         differing = np.flatnonzero(pl.Series(likeness[example]).is_duplicated().to_numpy())
         groups = defaultdict(list)
-        for code, text in zip(differing.tolist(), texts.gather(differing), strict=True):
+        for code, text in zip(differing.tolist(), texts[at(differing)], strict=True):
             groups[merge_key(text, self.options.case_sensitive)].append((-totals[code], text, code))
         for (_, best, leader), *others in map(sorted, groups.values()):
             for _, text, code in others:

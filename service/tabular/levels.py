@@ -56,6 +56,8 @@ class LevelIndex:
         return _unambiguous(number_key(spelled(level)) for level in self._levels)
 
     def find(self, value: object) -> float | None:
+        if type(value) is str and value in self.exact:
+            return self.exact[value]
         text = tidy(spelled(value))
         number = number_key(text)
         if self.boolean:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from service.tabular.cells import NATIVE, matches
+from service.tabular.cells import NATIVE, at, matches
 from service.tabular.options import DecimalMark
 
 # Whole numbers from here on have 16 digits.
@@ -89,7 +89,7 @@ def _decorated(texts: pl.Series, mark: DecimalMark) -> np.ndarray:
     values = plain_numbers(digits.str.strip_chars("$€£% "), mark)
     rest = np.flatnonzero(np.isnan(values))
     if len(rest):
-        digits = digits.gather(rest)
+        digits = digits[at(rest)]
         magnitudes = plain_numbers(digits.str.replace_all(_DECORATION, ""), mark)
         values[rest] = np.where(matches(digits, _NEGATIVE), -magnitudes, magnitudes)
     return values

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from service.errors import InvalidInput
-from service.tabular.cells import CELLS_PER_BLOCK, Place
+from service.tabular.cells import CELLS_PER_BLOCK, Place, at
 from service.tabular.collecting import as_floats
 from service.tabular.dates import DAY, NO_TIME
 from service.tabular.names import quoted
@@ -102,15 +102,14 @@ def level_column(name: str, levels: pl.Series, codes: np.ndarray) -> Typed:
     if len(levels) > _MOST_ENUM_LEVELS:
         top = np.flatnonzero(counts >= np.partition(counts, -_TOP_LEVELS)[-_TOP_LEVELS])
         top = top[np.argsort(-counts[top], kind="stable")[:_TOP_LEVELS]]
-        commonest = list(zip(levels.gather(top), counts[top].tolist(), strict=True))
+        commonest = list(zip(levels[at(top)], counts[top].tolist(), strict=True))
     else:
         values = levels.to_list()
         commonest = list(zip(values, counts.tolist(), strict=True))
         if levels.dtype == pl.String:
-            levels = levels.cast(pl.Enum(levels))
+            levels = levels.cast(pl.Enum(sorted(values)))
     commonest.sort(key=lambda item: (-item[1], item[0]))
-    index = pl.Series(codes)
-    series = levels.gather(index.cast(pl.UInt32, strict=False))  # -1 becomes null.
+    series = levels[pl.Series(codes).cast(pl.UInt32, strict=False)]  # -1 becomes null.
     column = Column(
         name=name,
         kind="categorical",

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Self
 
+import numpy as np
 import polars as pl
 from pydantic import BaseModel, ConfigDict, StrictBool, StrictStr, model_validator
 
@@ -75,7 +76,7 @@ class Schema(BaseModel):
             column = table.columns[position]
             levels = None
             if column.kind == "categorical":
-                levels = _levels(table.frame.to_series(position).alias(""), max_levels)
+                levels = _levels(table, position, max_levels)
             specs.append(
                 ColumnSpec(
                     name=column.name,
@@ -89,7 +90,14 @@ class Schema(BaseModel):
         return cls(columns=specs, conventions=table.conventions)
 
 
-def _levels(series: pl.Series, most: int) -> list[str | bool]:
+def _levels(table: Table, position: int, most: int) -> list[str | bool]:
+    if position in table.enums and len(table.enums[position][0]) <= most:
+        names, codes = table.enums[position]
+        if codes.has_nulls():
+            codes = codes.alias("").drop_nulls()
+        # A table that is a part of a dataset may lack some of the levels.
+        return sorted(names[code] for code in np.bincount(codes.to_numpy()).nonzero()[0].tolist())
+    series = table.frame.to_series(position).alias("")
     levels = series.unique().drop_nulls()
     if len(levels) > most:
         counts = series.drop_nulls().cast(pl.String).alias("level").value_counts()

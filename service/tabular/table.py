@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 import polars as pl
+import polars.selectors as cs
 from pydantic import BaseModel, Field
 
 from service.errors import Notice
@@ -58,6 +59,17 @@ class Table:
     @property
     def n_rows(self) -> int:
         return self.frame.height
+
+    @cached_property
+    def enums(self) -> dict[int, tuple[list[str], pl.Series]]:
+        """The levels and codes of each Enum column by position, in one query for them all."""
+        levels = {
+            position: dtype.categories.to_list()
+            for position, dtype in enumerate(self.frame.dtypes)
+            if isinstance(dtype, pl.Enum)
+        }
+        codes = self.frame.select(cs.enum().to_physical()).get_columns() if levels else []
+        return dict(zip(levels, zip(levels.values(), codes, strict=True), strict=True))
 
     def to_parquet(self) -> bytes:
         description = _Description(

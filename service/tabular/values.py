@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from service.errors import InvalidInput, Notice
-from service.tabular.cells import Place, dictionary_encoded, matches, plain, tidied
+from service.tabular.cells import Place, at, dictionary_encoded, matches, plain, tidied
 from service.tabular.dates import NO_TIME, SECOND, iso_instant, read_dates
 from service.tabular.json_rows import json_cell, text_series
 from service.tabular.levels import LevelIndex, spelled
@@ -97,21 +98,42 @@ class ValueReader:
                 return [float(instant) / SECOND for instant in instants]
         return self.cells([column], text_series(texts), place)[0].tolist()
 
-    def series(self, column: int, series: pl.Series, place: Place) -> np.ndarray:
-        """A column that already has a type."""
+    def series(self, column: int, series: pl.Series, place: Place, out: np.ndarray) -> None:
+        """A column that already has a type, written into `out`."""
         spec, dtype = self._specs[column], series.dtype
+        # Many of Polars' methods would take a name such as `^a$` for a pattern.
+        series = series.alias("")
         if spec.kind == "numeric" and is_number(dtype):
-            values = self.missing.blanked(as_numbers(series))
-            if dtype.is_integer() or not np.isinf(values).any():
-                return values
+            # By chunks, since joining them first would be a second copy.
+            start, finite = 0, True
+            for chunk in series.get_chunks():
+                values = self.missing.blanked(as_numbers(chunk))
+                finite = finite and (dtype.is_integer() or not np.isinf(values).any())
+                out[start : start + len(values)] = values
+                start += len(values)
+            if finite:
+                return
         elif spec.kind == "datetime" and isinstance(dtype, pl.Date | pl.Datetime | pl.Time):
             if (dtype == pl.Time) == (spec.time_kind == "time"):
-                return _seconds(as_times(series, spec.name, place))
-        elif spec.kind == "categorical" and isinstance(dtype, pl.Enum):
-            levels = [*dtype.categories, ""]
-            codes = np.nan_to_num(series.to_physical().to_numpy(), nan=len(levels) - 1)
-            return self._levels(column, levels.__getitem__, len(levels), codes.astype(np.intp))
-        return self.cells([column], as_texts(series.alias("")), place)[0]
+                out[:] = _seconds(as_times(series, spec.name, place))
+                return
+        elif spec.kind == "categorical" and isinstance(dtype, pl.Boolean):
+            self.coded(column, [False, True], series, out)
+            return
+        out[:] = self.cells([column], as_texts(series), place)[0]
+
+    def coded(self, column: int, levels: list[Any], codes: pl.Series, out: np.ndarray) -> None:
+        """A categorical column as positions in its own `levels`, written into `out`."""
+        if codes.has_nulls():
+            codes = codes.alias("").cast(pl.UInt32).fill_null(len(levels))
+        levels = [*levels, ""]
+        if levels[:-1] == self._specs[column].levels:
+            out[:] = codes.to_numpy()
+            out[out == len(levels) - 1] = np.nan
+        else:
+            out[:] = self._levels(
+                column, levels.__getitem__, len(levels), codes.cast(pl.UInt32).to_numpy()
+            )
 
     def cells(self, columns: list[int], cells: pl.Series, place: Place) -> np.ndarray:
         """Text. The columns are all of one kind."""
@@ -137,14 +159,14 @@ class ValueReader:
         used = np.unique(codes) if n_texts > 8 * len(codes) else np.bincount(codes).nonzero()[0]
         numbers = np.empty(n_texts)
         numbers[used] = [self.level(column, text(code)) for code in used.tolist()]
-        return numbers[codes]
+        return numbers.take(codes)
 
     def _numbers(self, cells: pl.Series, describe: Describe) -> np.ndarray:
         mark = self._mark or "."
         values = plain_numbers(cells, mark)
         rest = np.flatnonzero(np.isnan(values))
         if len(rest):
-            raw, codes = dictionary_encoded(cells.gather(rest))
+            raw, codes = dictionary_encoded(cells[at(rest)])
             texts = tidied(raw)
             numbers = read_numbers(texts, raw)
             strict = self._options.decimal is not None

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from service.tabular.cells import matches, tidied
+from service.tabular.cells import at, matches, tidied
 from service.tabular.dates import NO_TIME, Dates, read_dates
 from service.tabular.missing import PLACEHOLDER, Missing
 from service.tabular.numbers import CODE, Numbers, read_numbers
@@ -33,7 +33,7 @@ class Vocabulary:
         if len(missing.numbers):
             traits |= np.isin(self.numbers, missing.numbers).any(axis=0) * PLACEHOLDING
         short = np.flatnonzero(texts.str.len_bytes().to_numpy() <= _LONGEST_KEYWORD)
-        words = texts.gather(short)
+        words = texts[at(short)]
         traits[short] |= (
             matches(words, PLACEHOLDER) * PLACEHOLDING
             | matches(words, "^(?i-u:true)$") * TRUE

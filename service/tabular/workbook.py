@@ -8,7 +8,7 @@ import polars as pl
 
 from service.errors import InvalidInput, Notice
 from service.settings import Settings
-from service.tabular.cells import CELLS_PER_BLOCK, NATIVE, Block, Grid
+from service.tabular.cells import CELLS_PER_BLOCK, NATIVE, Block, Grid, at
 from service.tabular.limits import refusing_damage
 from service.tabular.names import Names, listed, quoted
 from service.tabular.options import ReadOptions
@@ -60,7 +60,7 @@ def workbook_grid(data: bytes, options: ReadOptions, settings: Settings) -> Grid
         n_blocks = max(min(len(cells) // CELLS_PER_BLOCK, n_rows // 20), 1)
         for rows in np.array_split(np.arange(n_rows), n_blocks):
             index = rows[:, None] + np.arange(width) * n_rows
-            yield Block.rectangular(cells.gather(index.ravel()), len(rows), int(rows[0]) + 1)
+            yield Block.rectangular(cells[at(index.ravel())], len(rows), int(rows[0]) + 1)
 
     warnings = []
     if len(sheets) > 1 and options.sheet is None:

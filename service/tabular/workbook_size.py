@@ -13,7 +13,7 @@ import polars as pl
 
 from service.errors import InvalidInput
 from service.settings import Settings
-from service.tabular.cells import matches
+from service.tabular.cells import at, matches
 from service.tabular.limits import check_columns, check_decoded
 from service.tabular.text import PIECE
 
@@ -87,7 +87,7 @@ def _check_sheet(
         height, width = rows[filled].max(initial=height), columns[filled].max(initial=width)
 
         shared = np.flatnonzero(is_cell & matches(tags, r"""\st\s*=\s*["']s["']"""))
-        values = tags.gather(np.minimum(shared + 1, len(tags) - 1))
+        values = tags[at(np.minimum(shared + 1, len(tags) - 1))]
         index = np.nan_to_num(_number(values.str.extract(r">\s*([0-9]+)")))
         text += lengths[np.minimum(index, len(lengths) - 1).astype(np.intp)].sum()
 
