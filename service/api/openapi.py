@@ -78,7 +78,7 @@ def build_document(api: FastAPI) -> Json:
         routes=api.routes,
         separate_input_output_schemas=False,
     )
-    shapes = dict.fromkeys([*_body_shapes, Problem, InferenceError])
+    shapes: list[type[BaseModel]] = [*_body_shapes, Problem, InferenceError]
     _, bodies = models_json_schema(
         [(shape, "validation") for shape in shapes], ref_template=SCHEMAS + "{model}"
     )
@@ -101,6 +101,10 @@ def build_document(api: FastAPI) -> Json:
 def _tidy_field(field: Json) -> None:
     # Generators name classes after titles, and those of fields repeat between schemas.
     field.pop("title", None)
+    # openapi-python-client's code for a `const` in a union refuses the union's other members.
+    for choice in field.get("anyOf", ()):
+        if "const" in choice:
+            choice["enum"] = [choice.pop("const")]
     # openapi-typescript makes a field with a default a required one, even in a request.
     default = field.pop("default", None)
     if default not in (None, []):

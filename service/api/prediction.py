@@ -23,6 +23,8 @@ from service.tabular.options import ReadOptions
 # Up to here a request is answered on the event loop, where it takes less than a hop to a thread.
 INLINE_BYTES = 16 * 1024
 INLINE_WORK = 5_000
+# Past this, starting threads costs less than they save.
+SPLIT_WORK = 50_000
 # Past this, a request is long enough to hold up the predictions behind it.
 HEAVY_BYTES = 8 * MIB
 HEAVY_WORK = 5_000_000
@@ -106,7 +108,9 @@ async def answer_json(
     if work > HEAVY_WORK or len(body) > HEAVY_BYTES:
         lane, threads = lanes.analysis, settings.threads
     else:
-        lane, threads = lanes.prediction, settings.threads if lanes.prediction.is_idle else 1
+        # Under load the requests themselves keep the cores busy.
+        is_split = work > SPLIT_WORK and lanes.prediction.is_idle
+        lane, threads = lanes.prediction, settings.threads if is_split else 1
     return await lane.run(lambda: dump_json(answer(served, request, settings, threads)))
 
 

@@ -78,7 +78,9 @@ def _sentence(subject: str, faults: list[Fault]) -> str:
 def _show(value: Any) -> str:
     if value is None or isinstance(value, bool):
         return {None: "null", True: "true", False: "false"}[value]
-    return {dict: "an object", list: "a list"}.get(type(value)) or reprlib.repr(value)
+    if isinstance(value, dict | list):
+        return "an object" if isinstance(value, dict) else "a list"
+    return reprlib.repr(value)
 
 
 def _place(fault: Fault, body: Any) -> Place:

@@ -1,0 +1,103 @@
+import json
+import logging
+
+import pytest
+
+from service.api.access_log import log_failure
+from service.api.problems import error_response
+from service.logs import JsonFormatter
+from tests.api.calls import ok, post, refused
+
+JOB = {"dataset_id": "d", "target": "y"}
+
+
+@pytest.mark.parametrize(
+    ("body", "detail"),
+    [
+        ({"dataset_id": "d", "traget": "y"}, "Unknown field 'traget'. Did you mean 'target'?"),
+        ({"dataset_id": "d"}, "Field 'target' is required."),
+        (JOB | {"params": {"n_estimator": 5}}, "'n_estimator'. Did you mean 'n_estimators'?"),
+        (JOB | {"n_estimators": 5}, "It belongs inside 'params'."),
+        (JOB | {"zzz": 5}, "Use one of: dataset_id, target,"),
+        (
+            JOB | {"params": {"max_depth": "5"}},
+            "'params.max_depth' must be a valid integer, not '5'",
+        ),
+        (JOB | {"params": {"n_estimators": 0}}, "greater than or equal to 1, not 0"),
+        (JOB | {"params": {"max_features": 1.0}}, "max_features_fraction"),
+        (JOB | {"params": {"min_samples_split": "x"}}, "a valid integer or 'auto', not 'x'"),
+        (JOB | {"features": ["a", None]}, "'features[1]' must be a valid string, not null"),
+        (JOB | {"holdout_fraction": 0.2, "holdout_dataset_id": "d"}, "not both"),
+        ([], "The body must be an object, not a list."),
+    ],
+)
+def test_a_faulty_field_is_named_with_its_remedy(client, body, detail):
+    refused(client.post("/v1/jobs", json=body), 422, detail, code="invalid_request")
+
+
+@pytest.mark.parametrize(
+    ("body", "detail"),
+    [
+        (b"", "empty"),
+        (b'{"rows": [{"tenure": NaN}]}', "send null"),
+        (b'{"rows": [{"tenure": -Infinity}]}', "send null"),
+        (b'{"rows": [{"tenure": 1e999}]}', "column 22"),
+        (b'{\n"rows": [{}],}', "line 2"),
+        (b'{"rows": [{"plan": "\xff"}]}', "UTF-8"),
+        (b'{"rows": [{"plan": "\\ud800"}]}', "surrogate"),
+    ],
+)
+def test_only_strict_json_is_taken(client, classifier, body, detail):
+    refused(post(client, classifier, "predict", content=body), 422, detail, code="invalid_json")
+
+
+def test_json_as_curl_and_windows_send_it_is_taken(client, classifier):
+    body = b'\xef\xbb\xbf{"rows": [{"tenure": 1, "plan": "basic"}]}\r\n'
+    headers = {"content-type": "application/x-www-form-urlencoded"}
+    answer = ok(post(client, classifier, "predict", content=body, headers=headers))
+    assert answer["predictions"] == ["yes"]
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "detail"),
+    [
+        ("GET", "/v1/jobs?limt=1", "Unknown query parameter 'limt'. Did you mean 'limit'?"),
+        ("POST", "/v1/datasets?delimeter=;", "Did you mean 'delimiter'?"),
+        ("POST", "/v1/models/m/predict?interval=0.9", "this route takes none"),
+        ("GET", "/v1/jobs?limit=x", "Query parameter 'limit' must be a valid integer, not 'x'."),
+        ("GET", "/v1/jobs/j?wait=61", "'wait' must be less than or equal to 60"),
+        ("GET", "/v1/jobs/j?wait=nan", "'wait'"),
+        ("POST", "/v1/datasets?decimal=x", "must be '.' or ','"),
+        ("GET", "/v1/models/m/partial-dependence", "'feature' is required"),
+    ],
+)
+def test_a_faulty_query_is_named_with_its_remedy(client, method, path, detail):
+    refused(client.request(method, path), 422, detail)
+
+
+def test_unknown_paths_and_methods_are_problems(client):
+    refused(client.get("/v1/nothing"), 404, code="unknown_route")
+    refused(client.get("/static-offline-docs/nothing"), 404)
+    response = client.put("/v1/jobs")
+    refused(response, 405, "GET, POST")
+    assert response.headers["allow"] == "GET, POST"
+
+
+def test_a_compressed_body_is_refused(client):
+    response = client.post("/v1/datasets", content=b"x", headers={"content-encoding": "gzip"})
+    refused(response, 415, "Content-Encoding")
+
+
+def test_an_unexpected_error_shows_its_message_to_neither_client_nor_log(caplog):
+    value = "-".join(["private", "value"])
+    try:
+        float(value)
+    except ValueError as error:
+        response = error_response(error, {"path": "/v1/x", "request_id": "r1"})
+        with caplog.at_level(logging.ERROR):
+            log_failure("request failed", error, request_id="r1")
+    line = JsonFormatter().format(caplog.records[0])
+    assert (response.status_code, json.loads(response.body)["request_id"]) == (500, "r1")
+    assert json.loads(line)["error"] == "ValueError"
+    assert "float(value)" in line
+    assert value not in line + response.body.decode()
