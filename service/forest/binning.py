@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.forest.compiling import inlined, kernel
+from service.forest.compiling import inlined, kernel, signed, unsigned
 from service.forest.executor import blocks, for_each, on_threads
 
 MISSING = 0
@@ -49,7 +49,7 @@ def bin_matrix(matrix: np.ndarray, n_levels: np.ndarray, threads: int) -> tuple[
     by_feature = ranks[: matrix.size].reshape(n_features, n_rows)
 
     def bin_features(features: slice) -> Bins:
-        columns = np.require(matrix.T[features], np.float64, "CW")
+        columns = np.require(matrix.T[features], np.float64, ["C", "W"])
         bins = choose_bins(columns, n_levels[features], landmarks[features])
         rank_columns(columns, bins, by_feature[features].reshape(-1), n_rows, 1, search_space())
         return bins
@@ -163,10 +163,10 @@ def rank_columns(
             n_levels = bins.n_levels[feature]
             for i in range(len(values)):
                 if n_levels:
-                    rank = np.int64(values[i]) + 1 if 0 <= values[i] < n_levels else MISSING
+                    rank = signed(values[i]) + 1 if 0 <= values[i] < n_levels else MISSING
                 else:
-                    rank = (np.int64(below[i]) + 1) * (values[i] == values[i])
-                ranks[np.uint64(feature * feature_stride + (first + i) * row_stride)] = rank
+                    rank = (signed(below[i]) + 1) * (values[i] == values[i])
+                ranks[unsigned(feature * feature_stride + (first + i) * row_stride)] = rank
 
 
 @inlined
@@ -179,5 +179,5 @@ def count_below(values: np.ndarray, thresholds: np.ndarray, below: np.ndarray) -
         step = (remaining + 1) // 2
         pivots = thresholds[step - 1 :]
         for i in range(len(values)):
-            below[i] += step & -np.int64(pivots[below[i]] < values[i])
+            below[i] += step & -signed(pivots[below[i]] < values[i])
         remaining -= step

@@ -6,8 +6,14 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Narrow integers and booleans are widened before arithmetic, so that it is the same with the JIT
+# off. An unsigned index spares Numba's test for a negative one, on every access.
+signed: Callable[[Any], int] = cast(Any, np.int64)
+unsigned: Callable[[Any], np.uint64] = np.uint64
 
 
 def cache_folder() -> Path:

@@ -9,7 +9,15 @@ import numpy as np
 from service.forest.binning import rank_rows
 from service.forest.compiling import kernel
 from service.forest.forest import Forest
-from service.forest.trees import Outputs, Routes, add_leaf, feature_of, goes_right, left_child
+from service.forest.trees import (
+    Outputs,
+    Routes,
+    add_leaf,
+    feature_of,
+    goes_right,
+    leaf_of,
+    left_child,
+)
 
 POINTS_AT_ONCE = 62  # a bit each
 BRANCH = np.dtype([("position", np.int64), ("points", np.int64), ("share", np.float64)])
@@ -49,7 +57,7 @@ def add_tree(
         if node < 0:
             for point in range(len(ranks)):
                 if (points >> point) & 1:
-                    add_leaf(outputs, ~node, share, sums, point)
+                    add_leaf(outputs, leaf_of(node), share, sums, point)
             continue
         rightward = 0
         if feature_of(node) == feature:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from service.forest.binning import TOP_RANK, Bins, rank_rows, starts_of
-from service.forest.compiling import kernel
+from service.forest.compiling import kernel, signed
 from service.forest.executor import blocks, for_each
 from service.forest.levels import order_offsets
 from service.forest.trees import (
@@ -164,7 +164,7 @@ def checked_forest(trees: Trees, bins: Bins, n_trees: int, n_classes: int) -> Fo
 @kernel
 def mark_thresholds(trees: Trees, bins: Bins, used: np.ndarray) -> None:
     for split in range(len(trees.cuts)):
-        feature, cut = trees.features[split], np.int64(trees.cuts[split])
+        feature, cut = trees.features[split], signed(trees.cuts[split])
         if cut and not bins.n_levels[feature]:
             used[bins.starts[feature] + cut - 1] = True
 
@@ -172,7 +172,7 @@ def mark_thresholds(trees: Trees, bins: Bins, used: np.ndarray) -> None:
 @kernel
 def renumber_cuts(trees: Trees, bins: Bins, kept_before: np.ndarray) -> None:
     for split in range(len(trees.cuts)):
-        feature, cut = trees.features[split], np.int64(trees.cuts[split])
+        feature, cut = trees.features[split], signed(trees.cuts[split])
         if not bins.n_levels[feature]:
             start = bins.starts[feature]
             trees.cuts[split] = kept_before[start + cut] - kept_before[start]

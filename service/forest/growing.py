@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from service.forest.binning import TOP_RANK, Binned
-from service.forest.compiling import inlined, kernel
-from service.forest.criteria import Channels, Node, describe_classes, describe_numbers
-from service.forest.lanes import WIDTH, load, store
+from service.forest.channels import Channels, Node, Rows, describe_classes, describe_numbers
+from service.forest.compiling import inlined, kernel, signed, unsigned
+from service.forest.lanes import WIDTH, aligned_zeros, load, store
 from service.forest.sampling import Sample, derive
-from service.forest.splitting import NO_GAIN, Rows, Rules, Search, find_split, settle
-from service.forest.tallying import STRIDE
+from service.forest.splitting import NO_GAIN, Rules, Search, find_split, settle
+from service.forest.tallying import CHANNEL_SPACE, Tallies
 from service.forest.trees import LEAF, MISSING_GOES_RIGHT, RIGHT_COMES_FIRST, SPLIT, Trees
 
 # The smaller child is grown first, so at most log2(rows) nodes ever wait.
@@ -47,12 +47,16 @@ def grow_tree(
     channels = Channels(
         totals=np.zeros(n_channels + WIDTH),
         ends=np.zeros(n_channels, np.int64),
+        of_row=np.zeros(padded, np.int32),
         signal=np.empty(0 if rules.n_classes else padded),
-        left=np.zeros(n_channels * STRIDE),
+    )
+    tallies = Tallies(
+        left=aligned_zeros((n_channels * CHANNEL_SPACE,)),
+        places=np.empty(padded, np.int32),
+        ones=np.ones(padded if rules.min_leaf > 1 else 0),
     )
     gathered = np.zeros((2, padded + WIDTH), np.int32)
-    ones = np.ones(n_rows if rules.min_leaf > 1 else 0)
-    search = Search(binned, order_offsets, order, rules, rows, channels, gathered, ones)
+    search = Search(binned, order_offsets, order, rules, rows, channels, gathered, tallies)
 
     candidates = np.empty((MOST_WAITING, len(features) + WIDTH), np.int32)
     candidates[0, : len(features)] = features
@@ -87,41 +91,41 @@ def grow(
     n_splits = n_leaves = n_values = top = 0
     grown.joins[0] = waiting[0]["parent_rows"]
     while top >= 0:
-        task = waiting[np.uint64(top)]
+        task = waiting[unsigned(top)]
         start, n_rows, depth, seed = task["start"], task["n_rows"], task["depth"], task["seed"]
         if rules.n_classes:
-            node = describe_classes(rows.weights, rows.targets, start, n_rows, search.channels)
+            node = describe_classes(rows, start, n_rows, search.channels)
         else:
-            node = describe_numbers(rows.weights, rows.targets, start, n_rows, search.channels)
+            node = describe_numbers(rows, start, n_rows, search.channels)
 
         if may_split(rules, node, depth):
-            own_candidates = candidates[np.uint64(top)]
+            own_candidates = candidates[unsigned(top)]
             split, n_candidates = find_split(
                 search, node, own_candidates, task["n_candidates"], derive(seed, 0)
             )
             if split.gain > NO_GAIN:
-                ranks = search.gathered[np.uint64(split.slot)]
+                ranks = search.gathered[unsigned(split.slot)]
                 cut, missing_right, n_left = settle(split, n_rows, ranks)
                 left_start = start + half if start < half else start - half
                 partition(rows, node, ranks, cut, missing_right, left_start, left_start + n_left)
 
-                right_first = np.int64(2 * n_left > n_rows)
+                right_first = signed(2 * n_left > n_rows)
                 tree.kinds[n_splits + n_leaves] = (
                     SPLIT | MISSING_GOES_RIGHT * missing_right | RIGHT_COMES_FIRST * right_first
                 )
                 tree.features[n_splits], tree.cuts[n_splits] = split.feature, cut
-                grown.gains[np.uint64(split.feature)] += max(split.gain, 0.0)
+                grown.gains[unsigned(split.feature)] += max(split.gain, 0.0)
                 n_splits += 1
 
                 for side in range(2):
-                    child = waiting[np.uint64(top + (1 ^ side ^ right_first))]
+                    child = waiting[unsigned(top + (1 ^ side ^ right_first))]
                     child["start"] = left_start + side * n_left
                     child["n_rows"] = n_rows - n_left if side else n_left
                     child["depth"], child["parent_rows"] = depth + 1, n_rows
                     child["n_candidates"], child["seed"] = n_candidates, derive(seed, 1 + side)
                 top += 1
                 for i in range(0, n_candidates, WIDTH):
-                    store(candidates[np.uint64(top)], i, load(own_candidates, i))
+                    store(candidates[unsigned(top)], i, load(own_candidates, i))
                 continue
 
         tree.kinds[n_splits + n_leaves] = LEAF
@@ -129,7 +133,7 @@ def grow(
         n_leaves += 1
         top -= 1
         if top >= 0:
-            grown.joins[n_leaves] = waiting[np.uint64(top)]["parent_rows"]
+            grown.joins[n_leaves] = waiting[unsigned(top)]["parent_rows"]
     return n_leaves, n_values
 
 
@@ -151,9 +155,9 @@ def partition(
 ) -> None:
     """Deal the node's rows out to its children, in order and without branches."""
     for i in range(node.n_rows):
-        rank = np.int64(gathered[WIDTH + i])
-        goes_right = np.int64((rank - missing_right) & TOP_RANK > cut - missing_right)
-        source, place = np.uint64(node.start + i), np.uint64(left + ((right - left) & -goes_right))
+        rank = signed(gathered[WIDTH + i])
+        goes_right = signed((rank - missing_right) & TOP_RANK > cut - missing_right)
+        source, place = unsigned(node.start + i), unsigned(left + ((right - left) & -goes_right))
         rows.indexes[place] = rows.indexes[source]
         rows.weights[place] = rows.weights[source]
         rows.targets[place] = rows.targets[source]
@@ -167,7 +171,7 @@ def write_leaf(search: Search, node: Node, tree: Trees, leaf: int, first_value: 
     rules, totals, targets = search.rules, search.channels.totals, search.rows.targets
     tree.weights[leaf] = node.weight
     if not rules.n_classes:
-        tree.values[leaf] = targets[np.uint64(node.start)] + totals[1] / node.weight
+        tree.values[leaf] = targets[unsigned(node.start)] + totals[1] / node.weight
         return 1
     first, end, weight = 0, node.n_channels, node.weight
     if rules.hard:
@@ -175,12 +179,12 @@ def write_leaf(search: Search, node: Node, tree: Trees, leaf: int, first_value: 
             first = channel if totals[channel] > totals[first] else first
         end, weight = first + 1, totals[first]
     if rules.n_classes == 2:
-        last_label = targets[np.uint64(node.start + search.channels.ends[end - 1])]
+        last_label = targets[unsigned(node.start + search.channels.ends[end - 1])]
         tree.values[leaf] = last_label * totals[end - 1] / weight
         return 1
     for channel in range(first, end):
-        entry = np.uint64(first_value + channel - first)
-        tree.classes[entry] = targets[np.uint64(node.start + search.channels.ends[channel])]
+        entry = unsigned(first_value + channel - first)
+        tree.classes[entry] = targets[unsigned(node.start + search.channels.ends[channel])]
         tree.values[entry] = totals[channel] / weight
     tree.n_values[leaf] = end - first
     return end - first

@@ -3,7 +3,7 @@
 import numpy as np
 
 from service.forest.binning import Binned
-from service.forest.compiling import kernel
+from service.forest.compiling import kernel, unsigned
 from service.forest.sampling import below, derive
 
 
@@ -18,7 +18,7 @@ def count_distinct_rows(binned: Binned, targets: np.ndarray, shuffled: bool) -> 
 @kernel
 def add_feature_hashes(binned: Binned, shuffled: bool, hashes: np.ndarray) -> None:
     for feature in range(binned.n_features):
-        ranks, factor = binned.ranks[feature * binned.n_rows :], derive(np.uint64(0), feature)
+        ranks, factor = binned.ranks[feature * binned.n_rows :], derive(unsigned(0), feature)
         for row in range(binned.n_rows):
             source = below(derive(factor, row), binned.n_rows) if shuffled else row
-            hashes[row] += factor * np.uint64(ranks[np.uint64(source)])
+            hashes[row] += factor * unsigned(ranks[unsigned(source)])

@@ -7,6 +7,7 @@ here is defined by its NumPy body, which runs when the JIT is off, and is follow
 operation in LLVM. No operation is fused or reordered, so every processor gives the same bits.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -19,6 +20,13 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 8
 Lanes = Any
+
+
+def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """float64 that starts a cache line, so that no block of lanes straddles two."""
+    size = math.prod(shape)
+    space = np.zeros(size + WIDTH)
+    return space[-space.ctypes.data // 8 % WIDTH :][:size].reshape(shape)
 
 
 class LanesType(types.Type):
@@ -101,7 +109,7 @@ def lanes_among(one: Any, other: Any) -> Any:
 
 
 def define_operator(function: Any, float_name: str, integer_name: str) -> None:
-    comparison = not integer_name.strip("<=>")
+    comparison = float_name.startswith(("<", "=", ">"))
 
     def typer(one: Any, other: Any) -> Any:
         kind = lanes_among(one, other)
@@ -121,7 +129,8 @@ def define_operator(function: Any, float_name: str, integer_name: str) -> None:
 define_operator(operator.add, "fadd", "add")
 define_operator(operator.sub, "fsub", "sub")
 define_operator(operator.mul, "fmul", "mul")
-define_operator(operator.truediv, "fdiv", "sdiv")
+define_operator(operator.truediv, "fdiv", "")
+define_operator(operator.rshift, "", "ashr")
 define_operator(operator.and_, "and_", "and_")
 for symbol, name in {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq"}.items():
     define_operator(getattr(operator, name), symbol, symbol)
@@ -169,19 +178,28 @@ def _(emit: Emitter) -> Any:
     return emit.context.get_dummy_value()
 
 
-def gather(source: np.ndarray, offset: int, stride: int, indexes: np.ndarray, start: int) -> Lanes:
-    """From a uint16 array, the elements at `offset + stride * index` for eight int32 indexes."""
-    return source[offset + stride * load(indexes, start).astype(np.int64)].astype(np.int32)
+def gather(
+    source: np.ndarray, stride: int, indexes: np.ndarray, start: int,
+    table: np.ndarray | None = None,
+) -> Lanes:  # fmt: skip
+    """From a uint16 array, the elements at `stride * index` for eight int32 indexes.
+
+    With a uint16 table, the table's entries for those elements.
+    """
+    elements = source[stride * load(indexes, start).astype(np.int64)]
+    return (elements if table is None else table[elements]).astype(np.int32)
 
 
-@compiles(gather, lambda source, offset, stride, indexes, start: INTEGERS)
+@compiles(gather, lambda source, stride, indexes, start, table=None: INTEGERS)
 def _(emit: Emitter) -> Any:
-    offset, stride, indexes = emit.scalar(1), emit.scalar(2), emit.address(3, emit.scalar(4))
+    stride, indexes = emit.scalar(1), emit.address(2, emit.scalar(3))
     lanes = ir.VectorType(ir.IntType(16), WIDTH)(None)
     for lane in range(WIDTH):
         index = emit.ir.sext(emit.ir.load(emit.ir.gep(indexes, [INT32(lane)])), stride.type)
-        element = emit.address(0, emit.ir.add(offset, emit.ir.mul(stride, index)), length=1)
-        lanes = emit.ir.insert_element(lanes, emit.ir.load(element), INT32(lane))
+        element = emit.ir.load(emit.address(0, emit.ir.mul(stride, index), 1))
+        if len(emit.arguments) > 4:
+            element = emit.ir.load(emit.address(4, emit.ir.zext(element, stride.type), 1))
+        lanes = emit.ir.insert_element(lanes, element, INT32(lane))
     return emit.ir.zext(lanes, ir.VectorType(INT32, WIDTH))
 
 
@@ -233,29 +251,23 @@ def _(emit: Emitter) -> Any:
     return emit.fold(lambda one, other: emit.extreme("<", one, other))
 
 
-def running_sum(lanes: Lanes) -> Lanes:
-    """Each lane plus all before it."""
+def sum_before(lanes: Lanes) -> Lanes:
+    """In each lane, the sum of the lanes before it."""
+    lanes = np.append(0.0, lanes[:-1])
     for step in (1, 2, 4):
-        lanes = lanes + np.concatenate([np.zeros(step), lanes[:-step]])
+        lanes = lanes + np.append(np.zeros(step), lanes[:-step])
     return lanes
 
 
-@compiles(running_sum, lambda lanes: FLOATS)
+@compiles(sum_before, lambda lanes: FLOATS)
 def _(emit: Emitter) -> Any:
-    lanes = emit.arguments[0]
+    def moved(lanes: Any, step: int) -> Any:
+        return emit.shuffle(lanes, [WIDTH] * step + list(range(WIDTH - step)))
+
+    lanes = moved(emit.arguments[0], 1)
     for step in (1, 2, 4):
-        sources = [WIDTH] * step + list(range(WIDTH - step))
-        lanes = emit.ir.fadd(lanes, emit.shuffle(lanes, sources))
+        lanes = emit.ir.fadd(lanes, moved(lanes, step))
     return lanes
-
-
-def last(lanes: Lanes) -> float:
-    return lanes[-1]
-
-
-@compiles(last, lambda lanes: lanes.dtype)
-def _(emit: Emitter) -> Any:
-    return emit.ir.extract_element(emit.arguments[0], INT32(WIDTH - 1))
 
 
 HALF_ROOT_BITS = int(np.float64(0.5**0.5).view(np.int64))

@@ -4,12 +4,11 @@ The order comes from the tree's in-bag rows alone: one taken from all rows would
 into the OOB score. A level that the tree did not see gets the missing rank.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from service.forest.binning import Binned, starts_of
-from service.forest.compiling import inlined, kernel
+from service.forest.binning import MISSING, Binned, starts_of
+from service.forest.compiling import inlined, kernel, unsigned
+from service.forest.lanes import WIDTH, aligned_zeros, fill, load, positions, store, where
 from service.forest.sampling import Sample
 
 # A level is placed by its mean target only if at least this share of that mean's variance is
@@ -28,12 +27,8 @@ def order_offsets(n_levels: np.ndarray) -> np.ndarray:
     return offsets
 
 
-class LevelSums(NamedTuple):
-    """Per level, laid out like an order."""
-
-    weight: np.ndarray
-    squared_weight: np.ndarray
-    signal: np.ndarray
+# Each level has a block of lanes, of which these are used.
+WEIGHT, SQUARED_WEIGHT, SIGNAL = 0, 1, 2
 
 
 def order_levels(
@@ -43,37 +38,34 @@ def order_levels(
 
     `signal` holds a number per sampled row.
     """
-    length = offsets[-1]
-    keys = np.zeros(length)
-    sums = LevelSums(np.zeros(length), np.zeros(length), np.zeros(length))
-    place_levels(binned, offsets, sample, signal, sums, keys)
-    order = np.zeros(length, np.uint16)
-    rank_levels(np.argsort(keys, kind="stable"), offsets, sums.weight, np.empty_like(keys), order)
+    length, features = offsets[-1], np.flatnonzero(offsets[:-1])
+    sums, keys, order = (
+        aligned_zeros((length, WIDTH)),
+        np.zeros(length),
+        np.zeros(length, np.uint16),
+    )
+    place_levels(binned.by_row, features, offsets[features], sample, signal, sums, keys)
+    owners = np.repeat(offsets[features], binned.bins.n_levels[features] + 1)
+    rank_levels(np.argsort(keys[1:], kind="stable"), owners, sums, order)
     return order
 
 
 @kernel
 def place_levels(
-    binned: Binned,
-    offsets: np.ndarray,
-    sample: Sample,
-    signal: np.ndarray,
-    sums: LevelSums,
-    keys: np.ndarray,
-) -> None:
+    ranks: np.ndarray, features: np.ndarray, offsets: np.ndarray, sample: Sample,
+    signal: np.ndarray, sums: np.ndarray, keys: np.ndarray,
+) -> None:  # fmt: skip
     mean, variance = weighted_moments(signal, sample.weights)
-    for feature in range(binned.n_features):
-        offset = offsets[feature]
-        if offset:
-            ranks = binned.ranks[feature * binned.n_rows :]
-            for i in range(len(signal)):
-                level = np.uint64(offset + ranks[np.uint32(sample.rows[i])])
-                weight = sample.weights[i]
-                sums.weight[level] += weight
-                sums.squared_weight[level] += weight * weight
-                sums.signal[level] += weight * (signal[i] - mean)
-            end = offset + binned.bins.n_levels[feature] + 1
-            shrink_means(sums, offset + 1, end, variance, keys)
+    for i in range(len(signal)):
+        row, weight = ranks[unsigned(sample.rows[i])], sample.weights[i]
+        amounts = where(positions() == SQUARED_WEIGHT, fill(weight), 1.0)
+        amounts = where(positions() == SIGNAL, signal[i] - mean, amounts) * weight
+        for j in range(len(features)):
+            place = (offsets[j] + row[unsigned(features[j])]) * WIDTH
+            store(sums, place, load(sums, place) + amounts)
+    for j in range(len(features)):
+        end = offsets[j + 1] if j + 1 < len(features) else len(keys)
+        shrink_means(sums, offsets[j] + 1, end, variance, keys)
 
 
 @inlined
@@ -88,44 +80,33 @@ def weighted_moments(values: np.ndarray, weights: np.ndarray) -> tuple[float, fl
 
 
 @inlined
-def shrink_means(sums: LevelSums, start: int, end: int, variance: float, keys: np.ndarray) -> None:
+def shrink_means(sums: np.ndarray, start: int, end: int, variance: float, keys: np.ndarray) -> None:
     """Empirical Bayes: the spread of the levels' means, less what chance explains, is signal."""
     weight = spread = chance = 0.0
     for level in range(start, end):
-        if sums.weight[level] > 0:
-            weight += sums.weight[level]
-            spread += sums.signal[level] ** 2 / sums.weight[level]
-            chance += sums.squared_weight[level] / sums.weight[level]
+        if sums[level, WEIGHT] > 0:
+            weight += sums[level, WEIGHT]
+            spread += sums[level, SIGNAL] ** 2 / sums[level, WEIGHT]
+            chance += sums[level, SQUARED_WEIGHT] / sums[level, WEIGHT]
     noise = max(variance - spread / weight, 0.0) / max(1 - chance / weight, 1e-9)
     between = max(spread - chance * noise, 0.0) / weight
     for level in range(start, end):
-        if sums.weight[level] > 0:
-            n_rows = sums.weight[level] ** 2 / sums.squared_weight[level]
+        if sums[level, WEIGHT] > 0:
+            n_rows = sums[level, WEIGHT] ** 2 / sums[level, SQUARED_WEIGHT]
             reliability = between / (between + noise / n_rows)
             if reliability >= LEAST_RELIABILITY and n_rows >= 3:
-                keys[level] = reliability * sums.signal[level] / sums.weight[level]
+                keys[level] = reliability * sums[level, SIGNAL] / sums[level, WEIGHT]
 
 
 @kernel
 def rank_levels(
-    by_key: np.ndarray,
-    offsets: np.ndarray,
-    weights: np.ndarray,
-    owners: np.ndarray,
-    order: np.ndarray,
+    by_key: np.ndarray, owners: np.ndarray, sums: np.ndarray, order: np.ndarray
 ) -> None:
-    """Number each feature's seen levels from 1, in the order that they come in `by_key`."""
-    end = offsets[-1]
-    for feature in range(len(offsets) - 2, -1, -1):
-        if offsets[feature]:
-            weights[offsets[feature]] = 0  # the place of the missing rank
-            for level in range(offsets[feature], end):
-                owners[level] = offsets[feature]
-            end = offsets[feature]
-    for level in by_key:
-        if weights[level] > 0:
-            counter = np.int64(owners[level])
+    """Number each feature's seen levels from 1, by key, counting in its missing rank's entry."""
+    for position in by_key:
+        level, counter = position + 1, owners[position]
+        if level != counter and sums[level, WEIGHT] > 0:
             order[counter] += 1
             order[level] = order[counter]
-    for feature in range(len(offsets) - 1):
-        order[offsets[feature]] = 0
+    for counter in owners:
+        order[counter] = MISSING

@@ -23,6 +23,8 @@ SMALLEST_SHARE_OF_ROWS = 16
 # Enough trees to give about this many sampled rows tell the sizes apart.
 PILOT_ROWS, FEWEST_PILOTS, MOST_PILOTS = 500_000, 12, 100
 SIZES_AT_ONCE = 2
+# Merged shares that differ by less than this are a tie.
+ROUNDING = 1e-9
 
 
 def n_pilot_trees(n_rows: int) -> int:
@@ -133,12 +135,14 @@ def close_group(
 
 @kernel
 def harden(outputs: Outputs, n_leaves: int) -> None:
-    """Give each leaf's whole vote to its likeliest class."""
+    """Give each leaf's whole vote to its likeliest class, the first of equals."""
     for leaf in range(n_leaves):
         start, end = value_range(outputs, leaf)
         best = start
         for entry in range(start, end):
-            best = entry if outputs.values[entry] > outputs.values[best] else best
-        vote = len(outputs.starts) > 0 or outputs.values[best] > 0.5
+            lead = outputs.values[entry] - outputs.values[best]
+            earlier = output_of(outputs, entry) < output_of(outputs, best)
+            best = entry if lead > (-ROUNDING if earlier else ROUNDING) else best
+        vote = len(outputs.starts) > 0 or outputs.values[best] > 0.5 + ROUNDING
         for entry in range(start, end):
             outputs.values[entry] = vote and entry == best

@@ -5,30 +5,30 @@ from typing import NamedTuple
 import numpy as np
 
 from service.forest.binning import starts_of
-from service.forest.compiling import inlined, kernel
+from service.forest.compiling import inlined, kernel, signed, unsigned
 
-GOLDEN_STEP = np.uint64(0x9E3779B97F4A7C15)
+GOLDEN_STEP = unsigned(0x9E3779B97F4A7C15)
 
 
 @inlined
 def scramble(state: np.uint64) -> np.uint64:
     """The output function of the SplitMix64 generator, whose state advances by GOLDEN_STEP."""
-    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return state ^ (state >> np.uint64(31))
+    state = (state ^ (state >> unsigned(30))) * unsigned(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> unsigned(27))) * unsigned(0x94D049BB133111EB)
+    return state ^ (state >> unsigned(31))
 
 
 @inlined
 def derive(seed: np.uint64, index: int) -> np.uint64:
     """The seed's random number at that index, which may itself serve as a seed."""
-    return scramble(seed + np.uint64(index + 1) * GOLDEN_STEP)
+    return scramble(seed + unsigned(index + 1) * GOLDEN_STEP)
 
 
 @inlined
 def below(bits: np.uint64, limit: int) -> int:
     """A random integer in [0, limit), for a limit under 2**32."""
-    low = ((bits & np.uint64(0xFFFFFFFF)) * np.uint64(limit)) >> np.uint64(32)
-    return np.int64(((bits >> np.uint64(32)) * np.uint64(limit) + low) >> np.uint64(32))
+    low = ((bits & unsigned(0xFFFFFFFF)) * unsigned(limit)) >> unsigned(32)
+    return signed(((bits >> unsigned(32)) * unsigned(limit) + low) >> unsigned(32))
 
 
 class Population(NamedTuple):
@@ -121,7 +121,7 @@ def count_draws(
 ) -> None:
     if replace:
         for draw in range(wanted):
-            counts[np.uint32(units[np.uint64(below(derive(seed, draw), len(units)))])] += 1
+            counts[np.uint32(units[unsigned(below(derive(seed, draw), len(units)))])] += 1
     else:
         for i in range(len(units)):
             taken = below(derive(seed, i), len(units) - i) < wanted

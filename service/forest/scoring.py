@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from service.forest.compiling import kernel
+from service.forest.compiling import kernel, signed
 
 # As in scikit-learn, so that one confident miss does not make the log loss infinite.
 LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
@@ -20,10 +20,10 @@ def judge_classes(
     brier = log_loss = 0.0
     for row in range(len(counts)):
         if counts[row]:
-            label, votes = np.int64(labels[row]), sums[row]
+            label, votes = signed(labels[row]), sums[row]
             if len(votes) == 1:
                 second = votes[0] / counts[row]
-                best, top = np.int64(second > 0.5), max(second, 1 - second)
+                best, top = signed(second > 0.5), max(second, 1 - second)
                 right, miss = second if label else 1 - second, (second - label) ** 2
             else:
                 best, top, squares = 0, 0.0, 0.0

@@ -10,12 +10,13 @@ That is a polynomial of lower degree than the number of distinct features on the
 Gauss-Legendre quadrature with half as many points is exact. The points are taken eight at a time.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from service.forest.binning import rank_rows
-from service.forest.compiling import inlined, kernel
+from service.forest.compiling import inlined, kernel, signed
 from service.forest.executor import blocks, on_threads
 from service.forest.forest import Forest
 from service.forest.lanes import WIDTH, fill, load, store
@@ -24,6 +25,7 @@ from service.forest.trees import (
     Routes,
     feature_of,
     goes_right,
+    leaf_of,
     left_child,
     output_of,
     value_range,
@@ -96,7 +98,7 @@ def shapley_values(forest: Forest, matrix: np.ndarray, threads: int) -> np.ndarr
 
     tasks = [
         (rows, trees)
-        for rows in blocks(len(matrix), min(SUMS_PER_TASK // np.prod(shape), MOST_ROWS))
+        for rows in blocks(len(matrix), min(SUMS_PER_TASK // math.prod(shape), MOST_ROWS))
         for trees in blocks(forest.n_trees, -(-forest.n_trees // TREE_RUNS))
     ]
     contributions = np.zeros((len(matrix), *shape))
@@ -138,7 +140,7 @@ def add_tree(
                 weigh_edge(path, depth, points, first)
                 continue
             if node < 0:
-                credit_leaf(outputs, ~node, path, depth, n_distinct, sums)
+                credit_leaf(outputs, leaf_of(node), path, depth, n_distinct, sums)
             if depth:
                 path.latest[edge["feature"]] = edge["earlier"]
                 n_distinct -= edge["earlier"] == 0
@@ -168,7 +170,7 @@ def descend(
     edge["passed"] = earlier["passed"] & (above["rightward"] if side else ~above["rightward"])
     path.latest[feature] = depth + 1
     path.distinct[n_distinct] = feature
-    return np.int64(edge["earlier"] == 0)
+    return signed(edge["earlier"] == 0)
 
 
 @inlined

@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from service.forest.compiling import inlined, kernel
-from service.forest.trees import Outputs, Routes, feature_of, output_of, step, value_range
+from service.forest.compiling import inlined, kernel, signed, unsigned
+from service.forest.trees import Outputs, Routes, feature_of, leaf_of, output_of, step, value_range
 
 
 @inlined
 def squared_loss(outputs: Outputs, leaf: int, target: float) -> float:
     """The squared error or, for classes, the Brier score."""
     if not len(outputs.starts):
-        return (outputs.values[np.uint64(leaf)] - target) ** 2
+        return (outputs.values[unsigned(leaf)] - target) ** 2
     loss = 1.0
     start, end = value_range(outputs, leaf)
     for entry in range(start, end):
-        share = outputs.values[np.uint64(entry)]
+        share = outputs.values[unsigned(entry)]
         loss += share * (share - 2 * (output_of(outputs, entry) == target))
     return loss
 
@@ -43,21 +43,23 @@ def add_shuffle_losses(
         own, donor = ranks[rows[i]], ranks[donors[i]]
         node, n_diverted = routes.nodes[0], 0
         while node >= 0:
-            feature = np.uint64(feature_of(node))
+            feature = unsigned(feature_of(node))
             turn = step(routes, 0, node, donor[feature])
             node = step(routes, 0, node, own[feature])
-            is_new = np.int64((turn != node) & (last_row[feature] != i))
+            is_new = signed((turn != node) & (last_row[feature] != i))
             features[n_diverted], turns[n_diverted] = feature, turn
             last_row[feature] += (i - last_row[feature]) * is_new
             n_diverted += is_new
-        loss = squared_loss(outputs, ~node, targets[i])
+        loss = squared_loss(outputs, leaf_of(node), targets[i])
         for detour in range(n_diverted):
             shuffled, node = features[detour], turns[detour]
             while node >= 0:
-                feature = np.uint64(feature_of(node))
+                feature = unsigned(feature_of(node))
                 rank = donor[feature] if feature_of(node) == shuffled else own[feature]
                 node = step(routes, 0, node, rank)
-            rises[shuffled] += weights[i] * (squared_loss(outputs, ~node, targets[i]) - loss)
+            rises[shuffled] += weights[i] * (
+                squared_loss(outputs, leaf_of(node), targets[i]) - loss
+            )
 
 
 def shuffle_losses(

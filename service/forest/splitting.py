@@ -5,26 +5,25 @@ from typing import NamedTuple
 import numpy as np
 
 from service.forest.binning import MISSING, TOP_RANK, Binned
-from service.forest.compiling import inlined
-from service.forest.criteria import SQUARED_ERROR, Channels, Node, gains_of, impurity_of
+from service.forest.channels import Channels, Node, Rows
+from service.forest.compiling import inlined, signed, unsigned
+from service.forest.criteria import gains_of, impurity_of
+from service.forest.gathering import gather_ranks, is_constant
 from service.forest.lanes import WIDTH, count, fill, largest, load, smallest, where
 from service.forest.sampling import below, derive
 from service.forest.tallying import (
-    STRIDE,
     Cuts,
-    Span,
+    Tallies,
     choose_cuts,
     cut_ranks,
-    gather_ranks,
-    is_constant,
+    left_of,
+    move_missing_right,
     tally,
 )
 
 NO_GAIN = -np.inf
 # A side lighter than this share of its node may be nothing but rounding error.
 LEAST_SHARE = 1e-13
-# Nodes with under this fraction of the rows read the ranks that are stored by row.
-SPARSE_NODE = 16
 
 
 class Rules(NamedTuple):
@@ -40,14 +39,6 @@ class Rules(NamedTuple):
     hard: bool  # a leaf holds only its heaviest class
 
 
-class Rows(NamedTuple):
-    """The sampled rows. A node owns a range, and hands it to its children in the other half."""
-
-    indexes: np.ndarray  # int32
-    weights: np.ndarray  # float64
-    targets: np.ndarray  # float64: the number, or the class
-
-
 class Search(NamedTuple):
     """What the search reads, and its working space."""
 
@@ -58,7 +49,7 @@ class Search(NamedTuple):
     rows: Rows
     channels: Channels
     gathered: np.ndarray  # int32 (2, rows): the best feature's ranks, and those being tried
-    ones: np.ndarray  # float64: to count rows with, if leaves have a least size
+    tallies: Tallies
 
 
 class Split(NamedTuple):
@@ -79,31 +70,42 @@ def find_split(
     A feature that is constant here does not count as drawn. It is moved past the end of
     `candidates`, whose new length is returned, so that no descendant tries it again.
     """
-    rules = search.rules
+    rules, weights = search.rules, search.rows.weights[node.start :]
     impurity = impurity_of(rules.criterion, node, search.channels.totals)
     best = Split(NO_GAIN, 0, 0, 0, False, 0)
     n_tried = n_counted = n_draws = 0
     while n_tried < n_candidates and (n_counted < rules.max_features or best.gain == NO_GAIN):
         first = 0 if rules.replace_features else n_tried
-        pick = np.uint64(first + below(derive(seed, n_draws), n_candidates - first))
+        pick = unsigned(first + below(derive(seed, n_draws), n_candidates - first))
         n_draws += 1
-        if np.int64(pick) < n_tried:
+        if signed(pick) < n_tried:
             n_counted += 1
             continue
-        feature, slot = np.int64(candidates[pick]), 1 - best.slot
-        gathered = search.gathered[np.uint64(slot)]
-        span = gather_feature(search, node, feature, gathered)
+        feature, slot = signed(candidates[pick]), 1 - best.slot
+        gathered = search.gathered[unsigned(slot)]
+        span = gather_ranks(
+            search.binned, feature, search.order, search.order_offsets[unsigned(feature)],
+            search.rows.indexes, node.start, node.n_rows, gathered,
+        )  # fmt: skip
         if is_constant(span):
             n_candidates -= 1
-            candidates[pick] = candidates[np.uint64(n_candidates)]
+            candidates[pick] = candidates[unsigned(n_candidates)]
             continue
+        if node.n_rows == 2:  # half of a full tree's splits, and any feature makes the same one
+            cut = MISSING if span.has_missing else span.low
+            return Split(impurity, feature, cut, 0, span.has_missing, slot), 0
         candidates[pick], candidates[n_tried] = candidates[n_tried], feature
         n_tried += 1
         n_counted += 1
         cuts = choose_cuts(span, node.n_rows)
-        tally_channels(search, node, cuts, gathered)
+        tally(node, weights, search.channels, cuts, gathered, search.tallies)
         for missing_right in range(1 + span.has_missing):
-            gain, cut = best_cut(search, node, impurity, span, cuts, gathered, missing_right)
+            if missing_right:
+                move_missing_right(node, cuts, search.tallies)
+            lowest_cut = span.low * missing_right
+            gain, cut = best_cut(
+                search, node, impurity, cuts, gathered, lowest_cut, span.high, best.gain
+            )
             if gain > best.gain:
                 best = Split(gain, feature, cut, missing_right, span.has_missing, slot)
         if best.gain >= impurity * (1 - 1e-12):  # both sides are pure: nothing can beat it
@@ -112,58 +114,32 @@ def find_split(
 
 
 @inlined
-def gather_feature(search: Search, node: Node, feature: int, gathered: np.ndarray) -> Span:
-    binned = search.binned
-    offset, stride = feature * binned.n_rows, 1
-    if node.n_rows * SPARSE_NODE < binned.n_rows:
-        offset, stride = binned.n_features * binned.n_rows + feature, binned.n_features
-    order_offset = search.order_offsets[np.uint64(feature)]
-    return gather_ranks(
-        binned.ranks, offset, stride, search.rows.indexes, node.start, node.n_rows,
-        search.order, order_offset, gathered,
-    )  # fmt: skip
-
-
-@inlined
-def tally_channels(search: Search, node: Node, cuts: Cuts, gathered: np.ndarray) -> None:
-    """Fill the node's channels and, if leaves have a least size, one more that counts rows."""
-    channels = search.channels
-    for channel in range(node.n_channels + (search.rules.min_leaf > 1)):
-        amounts, start, end = search.rows.weights[node.start :], 0, node.n_rows
-        if channel == node.n_channels:
-            amounts = search.ones
-        elif search.rules.criterion != SQUARED_ERROR:
-            start, end = channels.ends[channel], channels.ends[channel + 1]
-        elif channel == 1:
-            amounts = channels.signal
-        tally(cuts, gathered, amounts, start, end, channels.left, channel)
-
-
-@inlined
 def best_cut(
-    search: Search, node: Node, impurity: float, span: Span, cuts: Cuts, gathered: np.ndarray,
-    missing_right: int,
+    search: Search, node: Node, impurity: float, cuts: Cuts, gathered: np.ndarray, low: int,
+    high: int, to_beat: float,
 ) -> tuple[float, int]:  # fmt: skip
-    rules, left = search.rules, search.channels.left
+    """The best gain, and the lowest cut that gives it, among cuts from `low` to below `high`."""
+    rules, left = search.rules, search.tallies.left
     lightest = node.weight * LEAST_SHARE
-    best_gains, best_ranks = fill(NO_GAIN), fill(TOP_RANK)
-    for first in range(0, cuts.n_cuts, WIDTH):
-        ranks = cut_ranks(cuts, first, gathered)
+    best_gains, best_ranks = fill(to_beat), fill(TOP_RANK)
+    for block in range(cuts.n_blocks):
+        ranks = cut_ranks(cuts, block, gathered)
         gains, weight = gains_of(
-            rules.criterion, node, impurity, search.channels, first, missing_right
+            rules.criterion, node, impurity, search.channels.totals, left, cuts, block
         )
-        allowed = (ranks < span.high) & (ranks >= span.low * missing_right)
+        allowed = (ranks >= low) & (ranks < high)
         allowed = allowed & (weight > lightest) & (weight < node.weight - lightest)
         if rules.min_leaf > 1:
-            counts = node.n_channels * STRIDE
-            n_left = load(left, counts + first) - missing_right * left[counts]
+            n_left = left_of(left, cuts, node.n_channels, block)
             allowed = (
-                allowed & (n_left >= rules.min_leaf) & (node.n_rows - n_left >= rules.min_leaf)
+                allowed & (n_left >= rules.min_leaf) & (n_left <= node.n_rows - rules.min_leaf)
             )
         better = allowed & (gains > best_gains)
         best_gains, best_ranks = where(better, gains, best_gains), where(better, ranks, best_ranks)
+    if not count(best_gains > to_beat):
+        return NO_GAIN, 0
     gain = largest(best_gains)
-    return gain, np.int64(smallest(where(best_gains == gain, best_ranks, TOP_RANK)))
+    return gain, signed(smallest(where(best_gains == gain, best_ranks, TOP_RANK)))
 
 
 @inlined
@@ -181,7 +157,7 @@ def settle(split: Split, n_rows: int, gathered: np.ndarray) -> tuple[int, int, i
         n_left += count(left)
         highest_left = where(left & (ranks > highest_left), ranks, highest_left)
         lowest_right = where((ranks > split.cut) & (ranks < lowest_right), ranks, lowest_right)
-    below_gap, above_gap = np.int64(largest(highest_left)), np.int64(smallest(lowest_right))
+    below_gap, above_gap = signed(largest(highest_left)), signed(smallest(lowest_right))
     cut = MISSING if below_gap == MISSING else (below_gap + above_gap) >> 1
-    missing_right = split.missing_right if split.has_missing else np.int64(2 * n_left < n_rows)
+    missing_right = split.missing_right if split.has_missing else signed(2 * n_left < n_rows)
     return cut, missing_right, n_left

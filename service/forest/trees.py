@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from service.forest.binning import TOP_RANK, starts_of
-from service.forest.compiling import inlined, kernel
+from service.forest.compiling import inlined, kernel, signed, unsigned
 
 # A node's kind is LEAF, or SPLIT with any of the flags.
 LEAF, SPLIT, MISSING_GOES_RIGHT, RIGHT_COMES_FIRST = 0, 1, 2, 4
@@ -40,9 +40,9 @@ class Outputs(NamedTuple):
 class Routes(NamedTuple):
     """All that a walk reads.
 
-    A node is one int64. A leaf is the complement of its number, so negative. A split holds, from
-    the lowest bit: the feature (16 bits), the cut less the next bit (16), whether missing values
-    go right (1), and the left child's position (30). The right child follows the left.
+    A node is one int64. A split holds, from the lowest bit: the feature (16 bits), the cut less
+    the next bit (16), whether missing values go right (1), and the left child's position (30). The
+    right child follows the left. A leaf is negative: feature 0, under its number's complement.
     """
 
     nodes: np.ndarray  # int64
@@ -93,17 +93,17 @@ def link(trees: Trees, routes: Routes, pending: np.ndarray) -> bool:
         while top >= 0:
             if free > n_nodes:
                 return False
-            kind = np.int64(trees.kinds[np.uint64(read)])
+            kind = signed(trees.kinds[unsigned(read)])
             is_split, missing_right, right_first = kind & 1, (kind >> 1) & 1, (kind >> 2) & 1
             word = free << 33 | missing_right << 32
             if split < n_splits:
-                cut = (np.int64(trees.cuts[np.uint64(split)]) - missing_right) & TOP_RANK
-                word |= cut << 16 | np.int64(trees.features[np.uint64(split)])
-            routes.nodes[np.uint32(pending[np.uint64(top)])] = (word & -is_split) | (
-                ~leaf & (is_split - 1)
+                cut = (signed(trees.cuts[unsigned(split)]) - missing_right) & TOP_RANK
+                word |= cut << 16 | signed(trees.features[unsigned(split)])
+            routes.nodes[np.uint32(pending[unsigned(top)])] = (word & -is_split) | (
+                (~leaf << 16) & (is_split - 1)
             )
-            pending[np.uint64(top)] = free + 1 - right_first
-            pending[np.uint64(top + 1)] = free + right_first
+            pending[unsigned(top)] = free + 1 - right_first
+            pending[unsigned(top + 1)] = free + right_first
             top += 2 * is_split - 1
             free += 2 * is_split
             split += is_split
@@ -124,42 +124,63 @@ def left_child(node: int) -> int:
 
 
 @inlined
+def leaf_of(node: int) -> int:
+    return ~(node >> 16)
+
+
+@inlined
+def ranks_need_ordering(routes: Routes) -> bool:
+    """Whether there is more in the orders than each tree's one unused entry."""
+    return len(routes.orders) >= len(routes.roots)
+
+
+@inlined
+def rank_in_order(routes: Routes, order_start: int, node: int, rank: int) -> int:
+    """A level's rank in this tree; any other rank as it is. Without branches."""
+    offset = routes.order_offsets[unsigned(feature_of(node))]
+    of_level = rank & (-offset >> 63)
+    return rank - of_level + signed(routes.orders[unsigned(order_start + offset + of_level)])
+
+
+@inlined
+def passes_cut(node: int, rank: int) -> int:
+    """Taking 1 from the missing rank wraps it round to the top, beyond any cut."""
+    return signed((rank - ((node >> 32) & 1)) & 0xFFFF > (node >> 16) & 0xFFFF)
+
+
+@inlined
 def goes_right(routes: Routes, order_start: int, node: int, rank: int) -> int:
-    """1 if a row with this rank in the node's feature goes right, else 0. Without branches."""
-    rank = np.int64(rank)
-    if len(routes.orders) >= len(routes.roots):  # more than each tree's one unused entry
-        offset = routes.order_offsets[np.uint64(feature_of(node))]
-        ordered = -offset >> 63
-        in_order = routes.orders[np.uint64(order_start + offset + (rank & ordered))]
-        rank = (rank & ~ordered) | np.int64(in_order)
-    # Taking 1 from the missing rank wraps it round to the top, beyond any cut.
-    return np.int64((rank - ((node >> 32) & 1)) & 0xFFFF > (node >> 16) & 0xFFFF)
+    """1 if a row with this rank in the node's feature goes right, else 0."""
+    rank = signed(rank)
+    if ranks_need_ordering(routes):
+        rank = rank_in_order(routes, order_start, node, rank)
+    return passes_cut(node, rank)
 
 
 @inlined
 def step(routes: Routes, order_start: int, node: int, rank: int) -> int:
-    return routes.nodes[np.uint64(left_child(node) + goes_right(routes, order_start, node, rank))]
+    return routes.nodes[unsigned(left_child(node) + goes_right(routes, order_start, node, rank))]
 
 
 @inlined
 def value_range(outputs: Outputs, leaf: int) -> tuple[int, int]:
     if len(outputs.starts):
-        return outputs.starts[np.uint64(leaf)], outputs.starts[np.uint64(leaf + 1)]
-    return np.int64(leaf), np.int64(leaf + 1)
+        return outputs.starts[unsigned(leaf)], outputs.starts[unsigned(leaf + 1)]
+    return signed(leaf), signed(leaf + 1)
 
 
 @inlined
 def output_of(outputs: Outputs, entry: int) -> int:
     """The column that a value belongs to."""
-    return np.int64(outputs.classes[np.uint64(entry)]) if len(outputs.starts) else 0
+    return signed(outputs.classes[unsigned(entry)]) if len(outputs.starts) else 0
 
 
 @inlined
 def add_leaf(outputs: Outputs, leaf: int, factor: float, sums: np.ndarray, row: int) -> None:
     start, end = value_range(outputs, leaf)
     for entry in range(start, end):
-        column = np.uint64(output_of(outputs, entry))
-        sums[np.uint64(row), column] += factor * outputs.values[np.uint64(entry)]
+        column = unsigned(output_of(outputs, entry))
+        sums[unsigned(row), column] += factor * outputs.values[unsigned(entry)]
 
 
 @kernel
@@ -169,7 +190,7 @@ def weigh_nodes(routes: Routes, tree: int, leaf_weights: np.ndarray, weights: np
     for position in range(routes.roots[tree + 1] - root - 1, -1, -1):
         node = routes.nodes[root + position]
         if node < 0:
-            weights[position] = leaf_weights[~node]
+            weights[position] = leaf_weights[leaf_of(node)]
         else:
             left = left_child(node) - root
             weights[position] = weights[left] + weights[left + 1]
@@ -188,3 +209,7 @@ def unpack(nodes: np.ndarray) -> Splits:
     missing_right = (nodes >> 32) & 1
     cuts = ((nodes >> 16) + missing_right) & TOP_RANK
     return Splits(nodes & 0xFFFF, cuts, missing_right.astype(bool), nodes >> 33)
+
+
+def leaf_numbers(nodes: np.ndarray) -> np.ndarray:
+    return ~(nodes >> 16)

@@ -4,8 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.forest.compiling import inlined, kernel
-from service.forest.trees import Outputs, Routes, add_leaf, feature_of, step
+from service.forest.compiling import inlined, kernel, signed, unsigned
+from service.forest.trees import (
+    Outputs,
+    Routes,
+    add_leaf,
+    feature_of,
+    leaf_of,
+    left_child,
+    passes_cut,
+    rank_in_order,
+    ranks_need_ordering,
+)
 
 WALKERS = 512
 
@@ -13,14 +23,32 @@ WALKERS = 512
 class Walkers(NamedTuple):
     """Pairs of a row and a tree, on their way down. Each field is int64."""
 
-    nodes: np.ndarray
+    numbers: np.ndarray  # the order in which they were started
+    positions: np.ndarray
     row_starts: np.ndarray
     order_starts: np.ndarray
-    moving: np.ndarray
+    nodes: np.ndarray
+    ranks: np.ndarray
+    arrivals: np.ndarray  # by number: the leaf node reached
 
 
 def walker_space() -> np.ndarray:
-    return np.empty((4, WALKERS), np.int64)
+    # The odd length keeps the fields from sharing their cache sets.
+    return np.empty((len(Walkers._fields), WALKERS + 72), np.int64)
+
+
+@inlined
+def walkers_in(space: np.ndarray) -> Walkers:
+    return Walkers(space[0], space[1], space[2], space[3], space[4], space[5], space[6])
+
+
+@inlined
+def start_walker(routes: Routes, walkers: Walkers, walker: int, tree: int, row: int) -> None:
+    n_features = len(routes.order_offsets) - 1
+    place = unsigned(walker)
+    walkers.numbers[place], walkers.positions[place] = walker, routes.roots[unsigned(tree)]
+    walkers.row_starts[place] = row * n_features
+    walkers.order_starts[place] = tree * routes.order_offsets[unsigned(n_features)]
 
 
 @inlined
@@ -28,36 +56,44 @@ def walk(routes: Routes, ranks: np.ndarray, walkers: Walkers, n_walkers: int) ->
     """Take every walker to its leaf.
 
     All take one step in turn, so the processor overlaps their memory reads and has no branch to
-    guess, whether they are many rows in one tree or one row in many trees.
+    guess, whether they are many rows in one tree or one row in many trees. The reads have a loop of
+    their own, which lets the compiler vectorise the arithmetic.
     """
-    n_moving = 0
-    for walker in range(n_walkers):
-        walkers.moving[n_moving] = walker
-        n_moving += walkers.nodes[walker] >= 0
-    while n_moving:
-        n_before, n_moving = n_moving, 0
-        for i in range(n_before):
-            turn = np.uint64(walkers.moving[i])
-            node = walkers.nodes[turn]
-            rank = ranks[np.uint64(walkers.row_starts[turn] + feature_of(node))]
-            node = step(routes, walkers.order_starts[turn], node, rank)
-            walkers.nodes[turn] = node
-            walkers.moving[np.uint64(n_moving)] = turn
-            n_moving += node >= 0
+    while n_walkers:
+        for i in range(n_walkers):
+            node = routes.nodes[unsigned(walkers.positions[i])]
+            rank = signed(ranks[unsigned(walkers.row_starts[i] + feature_of(node))])
+            if ranks_need_ordering(routes):
+                rank = rank_in_order(routes, walkers.order_starts[i], node, rank)
+            walkers.nodes[i], walkers.ranks[i] = node, rank
+        n_arrived = 0
+        for i in range(n_walkers):
+            node, position = walkers.nodes[i], walkers.positions[i]
+            child = left_child(node) + passes_cut(node, walkers.ranks[i])
+            walkers.positions[i] = position if node < 0 else child
+            n_arrived += node < 0
+        if 3 * n_arrived > n_walkers:
+            n_walkers = retire_arrived(walkers, n_walkers)
 
 
 @inlined
-def start_walker(routes: Routes, walkers: Walkers, walker: int, tree: int, row: int) -> None:
-    n_features = len(routes.order_offsets) - 1
-    walkers.nodes[walker] = routes.nodes[routes.roots[tree]]
-    walkers.row_starts[walker] = row * n_features
-    walkers.order_starts[walker] = tree * routes.order_offsets[n_features]
+def retire_arrived(walkers: Walkers, n_walkers: int) -> int:
+    n_left = 0
+    for i in range(n_walkers):
+        node, number, place = walkers.nodes[i], walkers.numbers[i], unsigned(n_left)
+        walkers.arrivals[unsigned(number)] = node
+        walkers.numbers[place], walkers.positions[place] = number, walkers.positions[i]
+        walkers.row_starts[place] = walkers.row_starts[i]
+        walkers.order_starts[place] = walkers.order_starts[i]
+        n_left += node >= 0
+    return n_left
 
 
 def leaves_of(routes: Routes, tree: int, ranks: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The leaf that each of those rows of `ranks` reaches in one tree."""
     leaves = np.empty(len(rows), np.int32)
-    find_leaves(routes, tree, ranks.reshape(-1), rows, leaves, walker_space())
+    if len(rows):
+        find_leaves(routes, tree, ranks.reshape(-1), rows, leaves, walker_space())
     return leaves
 
 
@@ -66,14 +102,14 @@ def find_leaves(
     routes: Routes, tree: int, ranks: np.ndarray, rows: np.ndarray, leaves: np.ndarray,
     space: np.ndarray,
 ) -> None:  # fmt: skip
-    walkers = Walkers(space[0], space[1], space[2], space[3])
+    walkers = walkers_in(space)
     for first in range(0, len(rows), WALKERS):
         n_walkers = min(WALKERS, len(rows) - first)
         for walker in range(n_walkers):
-            start_walker(routes, walkers, walker, tree, np.int64(rows[first + walker]))
+            start_walker(routes, walkers, walker, tree, signed(rows[unsigned(first + walker)]))
         walk(routes, ranks, walkers, n_walkers)
         for walker in range(n_walkers):
-            leaves[first + walker] = ~walkers.nodes[walker]
+            leaves[unsigned(first + walker)] = leaf_of(walkers.arrivals[walker])
 
 
 @kernel
@@ -81,21 +117,18 @@ def add_trees(
     routes: Routes, outputs: Outputs, ranks: np.ndarray, sums: np.ndarray, space: np.ndarray
 ) -> None:
     """Add every tree's prediction to each row's sums, in the trees' order."""
-    walkers = Walkers(space[0], space[1], space[2], space[3])
-    n_trees, n_rows = len(routes.roots) - 1, len(sums)
-    trees_at_once = max(1, WALKERS // max(n_rows, 1))
+    walkers, n_trees = walkers_in(space), len(routes.roots) - 1
+    trees_at_once = max(1, WALKERS // max(len(sums), 1))
     for first_tree in range(0, n_trees, trees_at_once):
-        end_tree = min(first_tree + trees_at_once, n_trees)
-        for first_row in range(0, n_rows, WALKERS):
-            end_row = min(first_row + WALKERS, n_rows)
-            walker = 0
-            for tree in range(first_tree, end_tree):
-                for row in range(first_row, end_row):
-                    start_walker(routes, walkers, walker, tree, row)
-                    walker += 1
-            walk(routes, ranks, walkers, walker)
-            walker = 0
-            for _ in range(first_tree, end_tree):
-                for row in range(first_row, end_row):
-                    add_leaf(outputs, ~walkers.nodes[walker], 1.0, sums, row)
-                    walker += 1
+        n_at_once = min(trees_at_once, n_trees - first_tree)
+        for first_row in range(0, len(sums), WALKERS):
+            n_rows = min(WALKERS, len(sums) - first_row)
+            for tree in range(n_at_once):
+                for row in range(n_rows):
+                    walker = tree * n_rows + row
+                    start_walker(routes, walkers, walker, first_tree + tree, first_row + row)
+            walk(routes, ranks, walkers, n_at_once * n_rows)
+            for tree in range(n_at_once):
+                for row in range(n_rows):
+                    leaf = leaf_of(walkers.arrivals[unsigned(tree * n_rows + row)])
+                    add_leaf(outputs, leaf, 1.0, sums, first_row + row)

@@ -12,11 +12,12 @@ import numpy as np
 
 from service.errors import InvalidInput
 from service.forest.forest import Forest
-from service.forest.trees import unpack
+from service.forest.trees import leaf_numbers, unpack
 from service.model.explanation import forest_of
 from service.model.model import Model, widened
 from service.model.target import spelled
 from service.tabular.encoding import Encoder
+from service.tabular.missing import Missing
 from service.tabular.names import quoted
 from service.tabular.schema import ColumnSpec, Schema
 
@@ -38,7 +39,7 @@ def to_onnx(model: Model) -> bytes:
     leaves = add_trees(graph, forest, features, first_columns, rows)
     indexes = graph.add("Cast", [leaves], to=graph.types.INT64)
     values = graph.add("Gather", [graph.constant(widened(table, forest.n_classes)), indexes])
-    outputs = {}
+    outputs: dict[str, tuple[np.dtype, list[Any]]] = {}
     mean = graph.add("ReduceMean", [values, graph.constant(np.array([1]))], keepdims=0)
     if model.classes is None:
         graph.add("Reshape", [mean, graph.constant(np.array([-1]))], output="predictions")
@@ -47,7 +48,6 @@ def to_onnx(model: Model) -> bytes:
         graph.add("Identity", [mean], output="probabilities")
         text = isinstance(model.classes[0], str)
         labels = np.array(model.classes, object if text else None)
-        labels = labels if text or labels.dtype.kind in "bi" else labels.astype(np.float64)
         # A tie goes to the first class, whichever way rounding tips it.
         nudge = graph.constant(np.arange(len(labels)) * 1e-14)
         best = graph.add("ArgMax", [graph.add("Sub", [mean, nudge])], axis=1, keepdims=0)
@@ -117,9 +117,12 @@ class Graph:
 def add_features(graph: Graph, schema: Schema, forest: Forest) -> tuple[str, np.ndarray]:
     """The trees' input, and where each feature starts in it. Levels take a column per tree."""
     parts, widths = [], []
+    conventions = schema.conventions
+    missing = Missing(conventions.missing, conventions.case_sensitive, conventions.decimal)
+    markers = missing.numbers.tolist()
     for feature, spec in enumerate(schema.columns):
         if spec.levels is None:
-            parts.append(spec.name)
+            parts.append(blanked(graph, spec.name, markers if spec.kind == "numeric" else []))
             widths.append(1)
             continue
         codes = spellings_of(spec, schema)
@@ -138,6 +141,14 @@ def add_features(graph: Graph, schema: Schema, forest: Forest) -> tuple[str, np.
         parts.append(graph.add("Cast", [found], to=graph.types.DOUBLE))
         widths.append(forest.n_trees)
     return graph.add("Concat", parts, axis=1), np.cumsum(widths) - widths
+
+
+def blanked(graph: Graph, values: str, markers: list[float]) -> str:
+    """With NaN for the numbers that the dataset was told are missing, as the service reads them."""
+    for marker in markers:
+        is_marker = graph.add("Equal", [values, graph.constant(np.array(marker))])
+        values = graph.add("Where", [is_marker, graph.constant(np.array(np.nan)), values])
+    return values
 
 
 def spellings_of(spec: ColumnSpec, schema: Schema) -> dict[str, int]:
@@ -188,13 +199,13 @@ def add_trees(
     lefts = np.where(dummy, positions, splits.left_children)
     rights = np.where(dummy, positions, lefts + 1)
     branch_numbers = np.cumsum(is_branch) - 1
-    numbers = np.where(is_leaf, ~words, branch_numbers)
+    numbers = np.where(is_leaf, leaf_numbers(words), branch_numbers)
 
     of_levels = bins.n_levels[splits.features] > 0
     places = np.where(of_levels | (splits.cuts == 0), 0, bins.starts[splits.features] + splits.cuts)
     thresholds = np.where(of_levels, splits.cuts, np.append(-np.inf, bins.thresholds)[places])
     leaf_trees = np.empty(len(rows), np.int64)
-    leaf_trees[~words[is_leaf]] = tree_of_node[is_leaf]
+    leaf_trees[leaf_numbers(words[is_leaf])] = tree_of_node[is_leaf]
     return graph.add(
         "TreeEnsemble",
         [features],

@@ -6,13 +6,15 @@ import numpy as np
 
 from service.errors import InvalidInput, NotFound
 from service.forest.forest import Forest
-from service.forest.trees import unpack
+from service.forest.trees import leaf_numbers, unpack
 from service.model.model import Model, widened
 from service.model.params import learner_of
 from service.model.report import ReadableTree, TreeNode
+from service.model.target import spelled
 from service.tabular.schema import ColumnSpec
 
-MOST_NODES, MOST_LEVELS_IN_A_RULE = 100_000, 12
+MOST_NODES, MOST_VALUES = 100_000, 1_000_000
+MOST_LEVELS_IN_A_RULE, DEEPEST_INDENT = 12, 100
 
 
 def readable_tree(model: Model, index: int, depth: int) -> ReadableTree:
@@ -34,13 +36,12 @@ def readable_tree(model: Model, index: int, depth: int) -> ReadableTree:
         if words[position] >= 0 and level < depth:
             shown += [lefts[position], lefts[position] + 1]
             depths += [level + 1] * 2
-        if len(shown) * forest.width > MOST_NODES * 10 or len(shown) > MOST_NODES:
-            raise InvalidInput("tree_too_large", "The tree is too large to show. Lower `depth`.")
+        check_size(len(shown), len(shown) * forest.width)
     ids = {int(position): number for number, position in enumerate(shown)}
     values = widened(node_values(forest, words, lefts, weights, shown), model.target.n_classes)
     predictions = model.labels(values)
 
-    nodes = []
+    nodes, n_values = [], values.size
     for number, position in enumerate(shown):
         node = TreeNode(
             id=number,
@@ -55,10 +56,17 @@ def readable_tree(model: Model, index: int, depth: int) -> ReadableTree:
             node.missing = "right" if splits.missing_right[position] else "left"
             node.left, node.right = ids.get(lefts[position]), ids.get(lefts[position] + 1)
             describe_split(node, forest, tree, feature, cut, model.schema.columns[feature])
+            n_values += len(node.levels or ())
+            check_size(len(shown), n_values)
         nodes.append(node)
     return ReadableTree(
         index=index, n_leaves=(len(words) + 1) // 2, nodes=nodes, text=outline(nodes)
     )
+
+
+def check_size(n_nodes: int, n_values: int) -> None:
+    if n_nodes > MOST_NODES or n_values > MOST_VALUES:
+        raise InvalidInput("tree_too_large", "The tree is too large to show. Lower `depth`.")
 
 
 def node_values(
@@ -72,7 +80,7 @@ def node_values(
             parts = np.array([values[left], values[left + 1]])
         else:
             under = leaves_under(words, lefts, position)
-            parts = forest.leaf_values(~words[under])
+            parts = forest.leaf_values(leaf_numbers(words[under]))
         values[position] = parts[0] + np.average(parts - parts[0], 0, weights[under])
     return np.array([values[position] for position in shown])
 
@@ -116,12 +124,10 @@ def outline(nodes: list[TreeNode]) -> str:
         number, answer = waiting.pop()
         node = nodes[number]
         if node.left is None or node.right is None:
-            said = (
-                f"{node.prediction:.6g}" if isinstance(node.prediction, float) else node.prediction
-            )
+            said = spelled(node.prediction) if len(node.value) > 1 else f"{node.value[0]:.10g}"
             text = f"{said} (weight {node.weight:.6g}{'' if node.leaf else ', splits further'})"
         else:
             text = f"{node.rule}?"
             waiting += [(node.right, "no: "), (node.left, "yes: ")]
-        lines.append("  " * node.depth + answer + text)
+        lines.append("  " * min(node.depth, DEEPEST_INDENT) + answer + text)
     return "\n".join(lines)

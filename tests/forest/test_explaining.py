@@ -1,0 +1,66 @@
+import itertools
+import math
+
+import numpy as np
+import pytest
+
+from service.forest.criteria import GINI
+from service.forest.dependence import mean_along
+from service.forest.shapley import mean_prediction, shapley_values
+from tests.forest.reference import TASKS, Table, grow_forest, nested, random_table, rules_for
+
+
+def brute_force_shapley(roots, row):
+    features = range(len(row))
+    worth = {
+        known: np.mean([root.expectation(row, known) for root in roots], axis=0)
+        for size in range(len(row) + 1)
+        for known in map(frozenset, itertools.combinations(features, size))
+    }
+    return worth[frozenset()], [
+        sum(
+            (worth[known | {feature}] - value) / (len(row) * math.comb(len(row) - 1, len(known)))
+            for known, value in worth.items()
+            if feature not in known
+        )
+        for feature in features
+    ]
+
+
+@pytest.mark.parametrize(("criterion", "n_classes"), TASKS[:2] + TASKS[3:4])
+def test_shap_values_are_the_shapley_values_of_the_trees(criterion, n_classes):
+    rules = rules_for(criterion, n_classes, max_features=2)
+    forest, _ = grow_forest(random_table(8, 60, n_classes, weighted=True), rules, n_trees=3)
+    matrix = random_table(9, 35, n_classes).matrix
+    matrix[0] = np.nan
+    contributions = shapley_values(forest, matrix, threads=2)
+    for index in (0, 1, 34):
+        base, expected = brute_force_shapley(nested(forest), matrix[index])
+        np.testing.assert_allclose(contributions[index], expected, atol=1e-12)
+        np.testing.assert_allclose(mean_prediction(forest), base, atol=1e-12)
+    assert (shapley_values(forest, matrix[34:], threads=1) == contributions[34:]).all()
+
+
+def test_shap_values_add_up_on_paths_of_many_features():
+    random = np.random.default_rng(0)
+    matrix = (random.random((200, 60)) < 0.02).astype(float)
+    table = Table(matrix, np.zeros(60, np.int32), random.integers(0, 2, 200) * 1.0, np.ones(200))
+    forest, _ = grow_forest(table, rules_for(GINI, 2))
+    assert forest.depths[0] > 32
+    total = mean_prediction(forest) + shapley_values(forest, matrix[:4], 1).sum(axis=1)
+    np.testing.assert_allclose(total, forest.sums(matrix[:4]), atol=1e-11)
+
+
+@pytest.mark.parametrize(("criterion", "n_classes"), TASKS[:1] + TASKS[3:4])
+@pytest.mark.parametrize(("feature", "grid"), [(0, np.linspace(-3, 3, 70)), (3, np.arange(6.0))])
+def test_partial_dependence_is_the_expectation_given_one_feature(
+    criterion, n_classes, feature, grid
+):
+    rules = rules_for(criterion, n_classes, max_features=2)
+    forest, _ = grow_forest(random_table(10, 80, n_classes), rules, n_trees=3)
+    roots = nested(forest)
+    expected = [
+        np.mean([root.expectation({feature: value}, {feature}) for root in roots], axis=0)
+        for value in grid
+    ]
+    np.testing.assert_allclose(mean_along(forest, feature, grid), expected, atol=1e-12)

@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+
+from service.forest.binning import rank_rows
+from service.forest.shuffling import shuffle_losses
+from tests.forest.reference import TASKS, grow_forest, nested, random_table, rules_for
+
+
+@pytest.mark.parametrize(("criterion", "n_classes"), TASKS)
+def test_predictions_equal_a_recursive_walk_whatever_the_batch(criterion, n_classes):
+    rules = rules_for(criterion, n_classes, max_features=2, min_split=6)
+    forest, _ = grow_forest(random_table(4, 70, n_classes), rules, n_trees=4)
+    matrix = random_table(5, 600, n_classes).matrix
+    matrix[::7, :3] = np.nan
+    matrix[1, 0], matrix[2, 0], matrix[3, 0] = 1e308, -1e308, forest.bins.thresholds[0]
+    each = np.array([[root.predict(row) for row in matrix] for root in nested(forest)])
+    assert (forest.each_tree(matrix, 4) == each).all()
+    sums = forest.sums(matrix, threads=2)
+    assert (sums == each[0] + each[1] + each[2] + each[3]).all()
+    assert (forest.sums(np.asfortranarray(matrix)[100:130]) == sums[100:130]).all()
+    assert (forest.sums(matrix[7:8]) == sums[7:8]).all()
+    assert forest.sums(matrix[:0]).shape == (0, forest.width)
+
+
+@pytest.mark.parametrize(("criterion", "n_classes"), TASKS[:2] + TASKS[3:4])
+def test_shuffle_losses_equal_predicting_each_shuffled_table(criterion, n_classes):
+    forest, _ = grow_forest(random_table(6, 120, n_classes), rules_for(criterion, n_classes))
+    matrix, _, targets, weights = random_table(7, 80, n_classes, weighted=True)
+    truth = targets[:, None] == np.arange(n_classes) if n_classes > 2 else targets[:, None]
+    rows = np.arange(80, dtype=np.int32)
+    donors = np.roll(rows, 1)
+
+    def loss(shuffled_feature):
+        changed = np.where(np.arange(7) == shuffled_feature, matrix[donors], matrix)
+        return (weights * ((forest.sums(changed) - truth) ** 2).sum(axis=1)).sum()
+
+    ranks = rank_rows(matrix, forest.bins)
+    rises = shuffle_losses(forest.routes, forest.outputs, ranks, rows, donors, targets, weights)
+    assert rises == pytest.approx([loss(feature) - loss(None) for feature in range(7)], abs=1e-9)
+    assert rises[0] > 0
