@@ -5,7 +5,7 @@ import sys
 
 BENCHMARKS = {
     "all": "every speed benchmark below, one after another",
-    "training": "fit and whole-job time, test score and model size, beside scikit-learn and intelex",
+    "training": "fit and job time, test score and model size, beside scikit-learn and intelex",
     "scaling": "growth with rows and threads, and peak memory",
     "serving": "predictions over HTTP, beside FastAPI with ONNX Runtime",
     "upload": "a 100 MB CSV, beside pandas.read_csv",
