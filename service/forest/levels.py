@@ -93,7 +93,7 @@ def shrink_means(sums: np.ndarray, start: int, end: int, variance: float, keys: 
     for level in range(start, end):
         if sums[level, WEIGHT] > 0:
             n_rows = sums[level, WEIGHT] ** 2 / sums[level, SQUARED_WEIGHT]
-            reliability = between / (between + noise / n_rows)
+            reliability = between and between / (between + noise / n_rows)
             if reliability >= LEAST_RELIABILITY and n_rows >= 3:
                 keys[level] = reliability * sums[level, SIGNAL] / sums[level, WEIGHT]
 

@@ -35,6 +35,7 @@ class Recipe(NamedTuple):
 
 
 class Draw(NamedTuple):
+    member: int
     sample: Sample
     features: np.ndarray
     random: np.random.Generator  # for the member's further choices
@@ -53,7 +54,7 @@ def draw_member(ground: Ground, recipe: Recipe, index: int) -> Draw:
     if recipe.features_per_member:
         replace = recipe.rules.replace_features
         features = np.unique(random.choice(features, recipe.features_per_member, replace=replace))
-    return Draw(sample, features, random)
+    return Draw(index, sample, features, random)
 
 
 def next_seed(random: np.random.Generator) -> np.uint64:
@@ -61,19 +62,28 @@ def next_seed(random: np.random.Generator) -> np.uint64:
 
 
 def grow_member(ground: Ground, recipe: Recipe, draw: Draw) -> Grown:
-    sample, features, random = draw
+    _, sample, features, random = draw
     rules, offsets = recipe.rules, ground.order_offsets
     if recipe.features_per_member:
         rules = rules._replace(max_features=len(features), replace_features=False)
     targets = ground.targets.take(sample.rows)
     order = np.zeros(1, np.uint16)
     if offsets[-1] > 1:
-        # Many classes have no natural order, so each tree gives them random places on a line.
-        many = rules.n_classes > 2
-        signal = random.normal(size=rules.n_classes)[targets.astype(np.intp)] if many else targets
-        order = order_levels(ground.binned, offsets, sample, signal)
+        order = order_levels(ground.binned, offsets, sample, level_signal(draw, targets, rules))
     seed = next_seed(random)
     return grow_tree(ground.binned, offsets, order, sample, targets, features, rules, seed)
+
+
+def level_signal(draw: Draw, targets: np.ndarray, rules: Rules) -> np.ndarray:
+    """The number per sampled row whose mean puts the levels in order."""
+    if draw.member % 3 == 2:
+        # Every third tree leaves the levels sorted by name. Names such as grades often hold an
+        # order that the mean target hides, and trees that differ make a better forest.
+        return np.zeros_like(targets)
+    if rules.n_classes > 2:
+        # Many classes have no order of their own, so each tree gives them random places on a line.
+        return draw.random.normal(size=rules.n_classes)[targets.astype(np.intp)]
+    return targets
 
 
 def tree_votes(

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from service.errors import InvalidInput
-from service.model.request import GridValue, JobRequest, Params, Task
+from service.errors import InvalidInput, Notice
+from service.model.request import GridValue, JobRequest, Learner, Params, Task
 from service.settings import Settings
 from service.tabular.names import Names, quoted
 
@@ -57,11 +57,13 @@ def overridden(params: Params, grid_values: dict[str, GridValue]) -> Params:
     try:
         return Params.model_validate(values | grid_values)
     except ValidationError as error:
-        problem = error.errors()[0]
-        name = str(problem["loc"][0]) if problem["loc"] else "a trial"
-        message = problem["msg"].removeprefix("Value error, ")
+        # A param that takes several types has a complaint for each.
+        place = error.errors()[0]["loc"][:1]
+        complaints = [each["msg"] for each in error.errors() if each["loc"][:1] == place]
+        message = "; or: ".join(dict.fromkeys(complaints)).removeprefix("Value error, ")
+        what = f"{place[0]} {quoted(grid_values.get(str(place[0])))}" if place else "a trial"
         raise InvalidInput(
-            "invalid_grid", f"In the grid, {name} is not valid: {message}."
+            "invalid_grid", f"In the grid, {what} is not valid: {message}."
         ) from None
 
 
@@ -101,12 +103,13 @@ def count_features(params: Params, task: Task, n_features: int) -> int:
     if params.max_features_fraction is not None:
         # The small addition keeps 0.29 of 100 from falling to 28.
         return max(1, int(params.max_features_fraction * n_features + 1e-9))
-    wanted = params.max_features or ("sqrt" if task == "classification" else "third")
+    wanted = params.max_features or ("sqrt" if task == "classification" else "half")
     if isinstance(wanted, str):
         counts = {
             "sqrt": math.isqrt(n_features),
             "log2": n_features.bit_length() - 1,
             "third": n_features // 3,
+            "half": (n_features + 1) // 2,
             "all": n_features,
         }
         return max(1, counts[wanted])
@@ -119,10 +122,29 @@ def count_features(params: Params, task: Task, n_features: int) -> int:
     return wanted
 
 
-def learner_of(params: Params, index: int) -> str:
+def unused_params(request: JobRequest, candidates: list[Candidate]) -> list[Notice]:
+    """Params that were asked for, and that no member of any trial reads."""
+    everything = [candidate.params for candidate in candidates]
+    messages = []
+    if not any(count_members(params, "linear") for params in everything) and any(
+        params.degree > 1 for params in everything
+    ):
+        messages.append('degree has no effect on trees. For polynomials, set learners ["linear"].')
+    drawn = request.params.max_features or request.params.max_features_fraction
+    if (drawn or {"max_features", "max_features_fraction"} & set(request.grid or ())) and not any(
+        count_members(params, "tree") or params.feature_sampling == "tree" for params in everything
+    ):
+        messages.append(
+            "Linear members have no splits, so they used every feature. "
+            "For max_features to apply, set feature_sampling to 'tree'."
+        )
+    return [Notice("unused_param", message) for message in messages]
+
+
+def learner_of(params: Params, index: int) -> Learner:
     return params.learners[index % len(params.learners)]
 
 
-def count_members(params: Params, learner: str) -> int:
+def count_members(params: Params, learner: Learner) -> int:
     turns, rest = divmod(params.n_estimators, len(params.learners))
     return turns * params.learners.count(learner) + params.learners[:rest].count(learner)

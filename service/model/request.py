@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 Task = Literal["classification", "regression"]
 Criterion = Literal["gini", "entropy", "squared_error"]
 Learner = Literal["tree", "linear"]
-FeatureRule = Literal["sqrt", "log2", "third", "all"]
+FeatureRule = Literal["sqrt", "log2", "third", "half", "all"]
 
 LARGEST_COUNT = 2**31 - 1
 Count = Annotated[int, Field(ge=1, le=LARGEST_COUNT)]
@@ -30,7 +30,7 @@ class Params(StrictRequest):
         None, description="By default `gini` for classes and `squared_error` for regression."
     )
     max_features: Count | FeatureRule | None = Field(
-        None, description="Features per draw. By default `sqrt` for classes, else `third`."
+        None, description="Features per draw. By default `sqrt` for classes, else `half`."
     )
     max_features_fraction: Annotated[float, Field(gt=0, le=1)] | None = Field(
         None, description="`max_features` as a share of the features."
@@ -69,7 +69,7 @@ class Params(StrictRequest):
     def refuse_float(cls, value: Any) -> Any:
         if isinstance(value, float):
             raise ValueError(
-                "give a whole count, 'sqrt', 'log2', 'third' or 'all'; "
+                "give a whole count, 'sqrt', 'log2', 'third', 'half' or 'all'; "
                 "for a share of the features, use max_features_fraction"
             )
         return value
