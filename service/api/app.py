@@ -18,6 +18,7 @@ from starlette.responses import Response
 from service.api.backend import Backend
 from service.api.gateway import Gateway
 from service.api.openapi import build_document
+from service.api.pages.router import router as pages_router
 from service.api.problems import EXPECTED_ERRORS, error_response
 from service.api.routes import (
     aliases,
@@ -40,6 +41,7 @@ ROUTERS = (
     aliases.router,
     inference.router,
     health.router,
+    pages_router,
 )
 DIRECT_ENDPOINTS = (predictions.predict, inference.infer, inference.infer_version)
 

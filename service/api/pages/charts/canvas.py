@@ -1,0 +1,168 @@
+"""The look that all charts share, and how one becomes SVG."""
+
+import io
+import unicodedata
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import Formatter, MaxNLocator, NullLocator, PercentFormatter
+
+from service.api.pages.findings import Width
+from service.api.pages.spelling import cell
+
+INK, MUTED, FAINT, RULE = "#1c2824", "#56635d", "#a3ada7", "#e9ebe6"
+GREEN, ORANGE, BLUE = "#17735a", "#d9771e", "#3f74b8"
+SERIES = (GREEN, ORANGE, BLUE, "#a8487e", "#8c8a1f", "#45aebd", "#6b55b0", "#6f6f6f")
+# So that lines differ by more than their colour.
+MARKERS = "os^DvPX<"
+
+# In points, which the page shows at about one to a pixel.
+SIZES = {"wide": (500, 310), "narrow": (330, 280)}
+ROW_HEIGHT = 22
+
+# Text stays text, and the reader's browser draws it: it has fonts for every script.
+BROWSER_FONTS = (
+    b"text{font-family:Inter,system-ui,-apple-system,'Segoe UI',Roboto,sans-serif!important;"
+    b"white-space:pre}"
+)
+warnings.filterwarnings("ignore", r"Glyph \d+ .*missing from font")
+
+# Set once, because `rc_context` is not safe among threads. A matplotlibrc has no say.
+matplotlib.rcdefaults()
+matplotlib.rcParams.update(
+    {
+        "text.parse_math": False,
+        "svg.fonttype": "none",
+        "svg.hashsalt": "forest",
+        "font.sans-serif": ["DejaVu Sans"],
+        "font.size": 11.5,
+        "text.color": INK,
+        "axes.axisbelow": True,
+        "axes.edgecolor": FAINT,
+        "axes.grid": True,
+        "axes.labelcolor": MUTED,
+        "axes.labelpad": 7,
+        "axes.spines.left": False,
+        "axes.spines.right": False,
+        "axes.spines.top": False,
+        "grid.color": RULE,
+        "legend.columnspacing": 1,
+        "legend.frameon": False,
+        "legend.handlelength": 1.5,
+        "legend.handletextpad": 0.5,
+        "lines.linewidth": 2.2,
+        "lines.markersize": 5,
+        "lines.solid_capstyle": "round",
+        "xtick.labelcolor": MUTED,
+        "xtick.major.pad": 6,
+        "xtick.major.size": 0,
+        "ytick.labelcolor": MUTED,
+        "ytick.major.pad": 6,
+        "ytick.major.size": 0,
+    }
+)
+
+
+class ShortNumbers(Formatter):
+    """Each tick in full, with no shared offset or power to overlook: 0.25, 2015, 40k, 1.5M."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        largest = max(map(abs, self.axis.get_view_interval()))  # type: ignore[union-attr]
+        if abs(x) < largest * 1e-12:
+            return "0"
+        for suffix, scale, least in (("bn", 1e9, 1e9), ("M", 1e6, 1e6), ("k", 1e3, 1e4)):
+            if least <= largest < 1e13:
+                return f"{x / scale:.12g}{suffix}"
+        return f"{x:.12g}"
+
+
+def label(value: Any, room: int) -> str:
+    """A user's text on one line, at most `room` letters wide. Names often differ at their ends."""
+    text = cell(value)
+    if len(text) > 2 * room:
+        text = f"{text[:room]}…{text[-room:]}"
+    # XML cannot hold most control characters.
+    text = "".join(" " if _is_control(letter) else letter for letter in text)
+    if _width(text) <= room:
+        return text
+    head, tail = text[: room * 2 // 3], text[len(text) - room // 3 :]
+    while _width(head + tail) >= room:
+        head, tail = (head[:-1], tail) if len(head) > 2 * len(tail) else (head, tail[1:])
+    return f"{head}…{tail}"
+
+
+def _is_control(letter: str) -> bool:
+    return unicodedata.category(letter) in ("Cc", "Cs") or letter in "\ufffe\uffff"
+
+
+def _width(text: str) -> float:
+    def of_letter(letter: str) -> float:
+        if unicodedata.east_asian_width(letter) in "WF":
+            return 2
+        return 1.25 if letter.isupper() else 1
+
+    return sum(map(of_letter, text))
+
+
+class Canvas:
+    """One chart. `room` is about how many letters fit across it."""
+
+    def __init__(self, width: Width) -> None:
+        self.is_narrow = width == "narrow"
+        self._width, height = SIZES[width]
+        self.room = self._width // 8
+        self.figure = Figure((self._width / 72, height / 72), dpi=72, layout="constrained")
+        self.axes: Axes = self.figure.add_subplot()
+        for axis in (self.axes.xaxis, self.axes.yaxis):
+            axis.set_major_locator(
+                MaxNLocator(4 if self.is_narrow else 5, steps=[1, 2, 2.5, 5, 10])
+            )
+            axis.set_major_formatter(ShortNumbers())
+
+    def set_height(self, points: float) -> None:
+        self.figure.set_size_inches(self._width / 72, points / 72)
+
+    def name_axes(self, x: str, y: str = "") -> None:
+        self.axes.set(xlabel=x, ylabel=y)
+
+    def show_percent(self, which: str) -> None:
+        for letter in which:
+            getattr(self.axes, f"{letter}axis").set_major_formatter(PercentFormatter(1))
+
+    def list_rows(self, names: Sequence[Any], share: float = 0.48) -> None:
+        """Makes the vertical axis a list, read from the top; row `i` is at height `i`."""
+        self.set_height(max(ROW_HEIGHT * len(names), 70) + 60)
+        texts = [label(name, int(self.room * share)) for name in names]
+        self.axes.set_yticks(range(len(names)), texts, color=INK)
+        self.axes.set_ylim(len(names) - 0.4, -0.6)
+        self.axes.xaxis.set_major_locator(MaxNLocator(3 if self.is_narrow else 4))
+        self.axes.grid(False, axis="y")
+
+    def count_members_along(self, sizes: Sequence[int], noun: str) -> None:
+        self.axes.set_xscale("log")
+        ticks = [size for size in sizes if str(size).rstrip("0") == "1"]
+        if sizes[-1] >= 2 * max(ticks, default=0):
+            ticks.append(sizes[-1])
+        self.axes.set_xticks(ticks, [f"{size:,}" for size in ticks])
+        self.axes.xaxis.set_minor_locator(NullLocator())
+        self.axes.set_xlabel(f"Number of {noun}s")
+
+    def add_legend(self, entries: Sequence[tuple[Any, str]], title: str | None = None) -> None:
+        """Above the plot. Named outright, as Matplotlib hides labels that start with `_`."""
+        handles, texts = zip(*entries, strict=True)
+        columns = max(1, int((self.room + 4) // (max(map(_width, texts)) + 5)))
+        self.figure.legend(
+            handles, texts, loc="outside upper left", ncols=columns, title=title, alignment="left"
+        )
+        n_lines = -(-len(texts) // columns) + bool(title)
+        self.set_height(self.figure.get_figheight() * 72 + 17 * (n_lines - 1))
+
+    def to_svg(self, title: str) -> bytes:
+        file = io.BytesIO()
+        metadata = {"Title": title, "Date": None, "Creator": None, "Format": None, "Type": None}
+        self.figure.savefig(file, format="svg", metadata=metadata)
+        return file.getvalue().replace(b"</style>", BROWSER_FONTS + b"</style>", 1)

@@ -1,0 +1,34 @@
+"""A chart's name to its SVG."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from service.api.pages.charts import columns, quality, studies
+from service.api.pages.charts.canvas import Canvas
+from service.api.pages.findings import ChartName, Width
+
+PAINTERS: dict[ChartName, tuple[str, Callable[..., None]]] = {
+    "roc": ("ROC curve", quality.roc),
+    "confusion-matrix": ("Confusion matrix", quality.confusion_matrix),
+    "predicted-actual": ("Predicted against actual", quality.predicted_actual),
+    "reliability": ("Reliability", quality.reliability),
+    "oob-curve": ("Out-of-bag score by number of members", quality.oob_curve),
+    "importances": ("Importances", columns.importances),
+    "sweep": ("Out-of-bag scores of the grid", studies.sweep),
+    "variance": ("Variance by number of members", studies.variance),
+    "partial-dependence": ("Partial dependence", columns.partial_dependence),
+    "members": ("The members around the bagged curve", columns.members),
+}
+
+# Matplotlib's figures share caches of fonts and text sizes.
+_one_at_a_time = threading.Lock()
+
+
+def draw(name: ChartName, width: Width, *subject: Any) -> bytes:
+    """Blocks. `subject` is what the chart's painter takes after the canvas."""
+    title, paint = PAINTERS[name]
+    with _one_at_a_time:
+        canvas = Canvas(width)
+        paint(canvas, *subject)
+        return canvas.to_svg(title)

@@ -1,0 +1,133 @@
+"""The fields of the page's forms. Each is named as the API names it."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Field:
+    """Left empty, a field takes the API's default, which its placeholder or first choice shows."""
+
+    name: str
+    label: str
+    hint: str = ""
+    # A `column` is chosen by its position, since browsers rewrite the line breaks in a name.
+    kind: Literal["text", "number", "choice", "lines", "column"] = "text"
+    placeholder: str = ""
+    choices: dict[str, str] = field(default_factory=dict)
+    bounds: dict[str, float | str] = field(default_factory=dict)
+
+
+def choice(name: str, label: str, hint: str, choices: dict[str, str]) -> Field:
+    return Field(name, label, hint, "choice", choices=choices)
+
+
+def count(name: str, label: str, hint: str, placeholder: str, **bounds: float | str) -> Field:
+    return Field(name, label, hint, "number", placeholder, bounds={"min": 1} | bounds)
+
+
+DETECT = {"": "Detect"}
+FORMATS = {"csv": "CSV", "tsv": "TSV", "xlsx": "Excel", "parquet": "Parquet", "json": "JSON"}
+
+READING = (
+    choice(
+        "date_order",
+        "Date order",
+        "How to read 01/02/2024.",
+        DETECT | {"dmy": "Day first (dmy): 1 February", "mdy": "Month first (mdy): January 2"},
+    ),
+    choice(
+        "decimal",
+        "Decimal mark",
+        "How to read 1,234.",
+        DETECT | {".": "Point: 1,234 is over a thousand", ",": "Comma: 1,234 is a little over 1"},
+    ),
+    count("header_row", "Header row", "The line with the names; 0 for none.", "Detect", min=0),
+    Field("delimiter", "Separator", "One character, or tab or space.", placeholder="Detect"),
+    Field("encoding", "Encoding", "Such as cp1252 or utf-16.", placeholder="UTF-8"),
+    Field("sheet", "Sheet", "Of a workbook, by name or number.", placeholder="The first"),
+    choice("format", "Format", "", DETECT | FORMATS | {"jsonl": "JSON Lines"}),
+    choice(
+        "case_sensitive",
+        "Letter case",
+        "",
+        {"": "Oslo and OSLO are the same", "true": "Oslo and OSLO differ"},
+    ),
+    Field("missing", "Values that mean missing", "One a line, such as -999.", "lines"),
+)
+UPLOAD = (
+    *READING,
+    Field("categorical", "Columns to read as categories", "One name a line.", "lines"),
+    Field("name", "Name", placeholder="The file's name"),
+)
+
+INTERVAL = choice(
+    "interval",
+    "Interval",
+    "The share of outcomes that it should hold.",
+    {"": "None", "0.5": "50%", "0.8": "80%", "0.9": "90%", "0.95": "95%", "0.99": "99%"},
+)
+SCORING = (
+    Field("keep", "Columns to copy through", "One name a line, such as an id.", "lines"),
+    choice("output", "Download as", "", {"": "CSV", "parquet": "Parquet"}),
+)
+
+TARGET = Field("target", "Column to predict", "", "column", "Choose a column")
+HOLDOUT_DATASET = choice(
+    "holdout_dataset_id", "Holdout dataset", "Another upload to test on.", {"": "None"}
+)
+ROWS = (
+    choice(
+        "task",
+        "Task",
+        "Whether the column holds classes or amounts.",
+        {"": "Detect", "classification": "Classification", "regression": "Regression"},
+    ),
+    Field("weight_column", "Weights", "How much each row counts.", "column", "None"),
+    Field("group_column", "Groups", "Keeps related rows together.", "column", "None"),
+    Field("alias", "Alias", "A name to call the model by.", placeholder="None"),
+)
+CHECKS = (
+    choice(
+        "holdout_fraction",
+        "Holdout",
+        "Rows set aside as a second test.",
+        {"": "None"} | {str(share): f"{share:.0%}" for share in (0.1, 0.2, 0.25, 0.3, 0.5)},
+    ),
+    HOLDOUT_DATASET,
+    count("cv_folds", "Cross-validation", "The number of folds.", "None", min=2, max=100),
+    count("variance_repeats", "Variance study", "The number of repeats; try 5.", "None", min=2),
+)
+PARAMS = (
+    count("n_estimators", "Trees", "Or linear members.", "100"),
+    Field("max_features", "Columns per split", "A count, sqrt, third or all.", "text", "By task"),
+    count("max_depth", "Greatest depth", "", "No limit"),
+    count("min_samples_leaf", "Fewest rows in a leaf", "", "1"),
+    count("min_samples_split", "Fewest rows to split", "2 grows full trees.", "Automatic", min=2),
+    choice("criterion", "Criterion", "", {"": "By task", "gini": "Gini", "entropy": "Entropy"}),
+    choice("class_weight", "Class weights", "", {"": "Equal per row", "balanced": "Balanced"}),
+    count("random_state", "Seed", "", "0", min=0),
+    choice("bootstrap", "Draw rows", "", {"": "With replacement", "false": "Without replacement"}),
+    count("max_samples", "Rows per tree", "As a ratio of all rows.", "1", min=0, step="any"),
+    choice(
+        "learners",
+        "Members",
+        "",
+        {"": "Trees", "linear": "Linear models", "tree, linear": "Trees and linear models"},
+    ),
+    count("degree", "Polynomial degree", "Of linear members.", "1"),
+)
+GRID_PREFIX = "grid."
+GRID = (
+    Field("grid.n_estimators", "Trees to try", "Such as 50, 100, 200."),
+    Field("grid.max_features", "Columns per split to try", "Such as 1, 3, sqrt, all."),
+    Field("grid.max_depth", "Depths to try", "Such as 4, 8, none."),
+    Field("grid.min_samples_leaf", "Leaf sizes to try", "Such as 1, 5, 20."),
+)
+JOB = (TARGET, *ROWS, *CHECKS, *PARAMS, *GRID)
+
+# For messages. `exclude` and `features` are lists of check boxes.
+LABELS = {each.name: each.label for each in (*UPLOAD, *SCORING, INTERVAL, *JOB)} | {
+    "exclude": "Columns to leave out",
+    "features": "Identifiers to use anyway",
+}

@@ -1,0 +1,101 @@
+"""Templates to answers, and failures to pages."""
+
+import hashlib
+from collections.abc import Callable, Coroutine
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from fastapi import APIRouter
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from service.api.backend import Backend
+from service.api.pages import fields, findings, spelling
+from service.api.pages.forms import in_page_words
+from service.api.problems import describe, error_response
+from service.errors import ServiceError
+
+PACKAGE = "service.api.pages"
+
+
+@cache
+def asset(name: str) -> bytes:
+    return (files(PACKAGE) / "static" / name).read_bytes()
+
+
+@cache
+def asset_url(name: str) -> str:
+    """It changes with the content, so browsers may keep the file for good."""
+    return f"/static/{name}?v={hashlib.sha256(asset(name)).hexdigest()[:10]}"
+
+
+TEMPLATES = Environment(
+    loader=PackageLoader(PACKAGE),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+TEMPLATES.filters.update(
+    cell=spelling.cell,
+    counted=spelling.counted,
+    in_page_words=in_page_words,
+    member_noun=findings.member_noun,
+    number=spelling.number,
+    percent=spelling.percent,
+    score=spelling.score,
+    setting=spelling.setting,
+    size=spelling.size,
+    verdict=findings.verdict,
+)
+TEMPLATES.globals.update(
+    asset_url=asset_url,
+    enumerate=enumerate,
+    fields=fields,
+    SCORES=spelling.SCORES,
+    MARGIN=findings.MARGIN,
+    MOST_CLASSES_IN_MATRIX=findings.MOST_CLASSES_IN_MATRIX,
+)
+
+
+async def page(backend: Backend, template: str, status: int = 200, **values: Any) -> Response:
+    """Rendered on a thread: a page may list 50,000 columns."""
+
+    def render() -> str:
+        return TEMPLATES.get_template(template).render(values, settings=backend.settings)
+
+    html = await backend.lanes.spool.run(render)
+    return HTMLResponse(html, status, headers={"cache-control": "private, no-cache"})
+
+
+def go_to(path: str) -> Response:
+    return RedirectResponse(path, 303)
+
+
+class PageRoute(APIRoute):
+    """Answers a failure with a page, under the status and headers that the API would give it."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_with_page(request: Request) -> Response:
+            try:
+                return await handle(request)
+            except (ServiceError, RequestValidationError) as error:
+                scope = request.scope
+                problem = describe(error, scope)
+                answer = await page(scope["backend"], "error.html", problem.status, problem=problem)
+                if wait := error_response(error, scope).headers.get("retry-after"):
+                    answer.headers["retry-after"] = wait
+                return answer
+
+        return handle_with_page
+
+
+def page_router(prefix: str = "") -> APIRouter:
+    return APIRouter(prefix=prefix, route_class=PageRoute, include_in_schema=False)

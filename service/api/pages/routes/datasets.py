@@ -1,0 +1,80 @@
+"""The list of datasets, and one dataset with its training form."""
+
+from dataclasses import replace
+from typing import Annotated
+
+from fastapi import Query, Request, Response
+
+from service.api.backend import Backend, UsingBackend
+from service.api.pages import fields
+from service.api.pages.forms import Form
+from service.api.pages.job_form import form_of, job_request
+from service.api.pages.rendering import go_to, page, page_router
+from service.api.routes import datasets
+from service.api.routes.datasets import Dataset, get_dataset, list_datasets
+from service.api.routes.jobs import get_job, submit_job
+
+router = page_router("/datasets")
+
+LISTED, COLUMNS_SHOWN, ROWS_SHOWN = 20, 100, 5
+
+
+@router.get("")
+async def show_datasets(backend: UsingBackend, cursor: str | None = None) -> Response:
+    listed = await list_datasets(backend, LISTED, cursor)
+    return await page(backend, "datasets.html", datasets=listed, cursor=cursor)
+
+
+@router.get("/{id}")
+async def show_dataset(
+    backend: UsingBackend, id: str, first: Annotated[int, Query(ge=0)] = 0, job: str | None = None
+) -> Response:
+    """`first` is the first column to describe. `job` fills the form with that job's settings."""
+    dataset, form = await get_dataset(backend, id), None
+    if job is not None:
+        request = (await get_job(backend, job)).request
+        form = await backend.lanes.spool.run(form_of, request, dataset)
+    is_reset = job is not None and form is None
+    return await _dataset_page(backend, dataset, form or Form(), first, is_reset)
+
+
+@router.post("/{id}")
+async def start_training(backend: UsingBackend, request: Request, id: str) -> Response:
+    dataset, form = await get_dataset(backend, id), Form()
+    with form.keeping_problem(request):
+        await form.read(request)
+        job = await submit_job(backend, await backend.lanes.spool.run(job_request, form, dataset))
+        return go_to(f"/jobs/{job.id}")
+    return await _dataset_page(backend, dataset, form)
+
+
+@router.post("/{id}/delete")
+async def remove_dataset(backend: UsingBackend, id: str) -> Response:
+    await datasets.delete_dataset(backend, id)
+    return go_to("/datasets")
+
+
+async def _dataset_page(
+    backend: Backend, dataset: Dataset, form: Form, first: int = 0, is_reset: bool = False
+) -> Response:
+    holdouts = dict(fields.HOLDOUT_DATASET.choices)
+    if chosen := form.get(fields.HOLDOUT_DATASET.name):
+        holdouts[chosen] = chosen
+    for other in (await list_datasets(backend, LISTED)).items:
+        if other.id != dataset.id:
+            holdouts[other.id] = other.name or other.id
+    holdout_field = replace(fields.HOLDOUT_DATASET, choices=holdouts)
+    return await page(
+        backend,
+        "dataset.html",
+        form.status,
+        dataset=dataset,
+        form=form,
+        is_reset=is_reset,
+        checks=[
+            holdout_field if each is fields.HOLDOUT_DATASET else each for each in fields.CHECKS
+        ],
+        first=min(first, len(dataset.columns) - 1),
+        step=COLUMNS_SHOWN,
+        rows=await datasets.read_rows(backend, dataset.id, ROWS_SHOWN),
+    )

@@ -1,0 +1,93 @@
+"""The list of models, and one model's report."""
+
+from contextlib import suppress
+from typing import Annotated
+
+from fastapi import Query, Request, Response
+
+from service.api.backend import Backend, UsingBackend
+from service.api.pages.forms import Form
+from service.api.pages.rendering import go_to, page, page_router
+from service.api.pages.routes.plots import read_findings, span_of
+from service.api.routes.aliases import list_aliases
+from service.api.routes.datasets import Dataset, get_dataset
+from service.api.routes.models import Model, add_model, delete_model, list_models
+from service.api.uploads import receive_upload
+from service.errors import InvalidInput, NotFound
+
+router = page_router("/models")
+
+LISTED, MOST_ALIASES = 20, 1_000
+
+
+@router.get("")
+async def show_models(backend: UsingBackend, cursor: str | None = None) -> Response:
+    return await _models_page(backend, Form(), cursor)
+
+
+@router.post("")
+async def take_model_file(backend: UsingBackend, request: Request) -> Response:
+    form = Form()
+    with form.keeping_problem(request):
+        async with receive_upload(request, backend.lanes.spool) as upload:
+            model = await add_model(backend, upload)
+        return go_to(f"/models/{model.id}")
+    return await _models_page(backend, form, None)
+
+
+async def _models_page(backend: Backend, form: Form, cursor: str | None) -> Response:
+    return await page(
+        backend,
+        "models.html",
+        form.status,
+        form=form,
+        cursor=cursor,
+        models=await list_models(backend, LISTED, cursor),
+        aliases=await aliases_by_model(backend),
+    )
+
+
+@router.get("/{id}")
+async def show_report(
+    backend: UsingBackend, id: str, rank: Annotated[int, Query(ge=0)] = 0
+) -> Response:
+    """`rank` picks the column whose curves are drawn, counted from the most important."""
+    model, findings = await read_findings(backend, id)
+    ranked = findings.importances().importances
+    feature = ranked[rank].feature if rank < len(ranked) else findings.leading_feature
+    no_curves = None
+    try:
+        await span_of(backend, model.id, feature)
+    except InvalidInput as error:
+        no_curves = error.detail
+    return await page(
+        backend,
+        "report.html",
+        model=model,
+        findings=findings,
+        dataset=await dataset_of(backend, model),
+        aliases=await aliases_by_model(backend),
+        rank=rank,
+        feature=feature,
+        no_curves=no_curves,
+    )
+
+
+@router.post("/{id}/delete")
+async def remove_model(backend: UsingBackend, id: str) -> Response:
+    await delete_model(backend, id)
+    return go_to("/models")
+
+
+async def aliases_by_model(backend: Backend) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for alias in (await list_aliases(backend, MOST_ALIASES)).items:
+        names.setdefault(alias.model_id, []).append(alias.name)
+    return names
+
+
+async def dataset_of(backend: Backend, model: Model) -> Dataset | None:
+    """None for an imported model, or once the dataset is deleted."""
+    with suppress(NotFound):
+        return await get_dataset(backend, model.dataset_id) if model.dataset_id else None
+    return None

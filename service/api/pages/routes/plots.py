@@ -1,0 +1,92 @@
+"""The page's charts, as a route of the API."""
+
+from functools import cache
+from typing import Annotated, Any
+
+from fastapi import Query, Request, Response
+
+from service.api.backend import Backend, UsingBackend
+from service.api.downloads import BYTES_TYPE
+from service.api.lanes import Lane
+from service.api.openapi import BINARY
+from service.api.pages.findings import ChartName, Findings, Method, Span, Width
+from service.api.routes.findings import read_details
+from service.api.routes.models import Model, get_model
+from service.api.routing import ModelId, resource_router
+from service.errors import InvalidInput
+from service.model import explanation
+
+router = resource_router("/v1/models/{id}", "findings")
+
+CURVES = {
+    "partial-dependence": explanation.partial_dependence,
+    "members": explanation.member_curves,
+}
+SVG_ANSWER: dict[int | str, dict[str, Any]] = {
+    200: {"description": "An SVG image.", "content": {BYTES_TYPE: {"schema": BINARY}}}
+}
+
+
+@router.get("/plots/{name}.svg", response_class=Response, responses=SVG_ANSWER)
+async def get_plot(
+    backend: UsingBackend,
+    request: Request,
+    id: ModelId,
+    name: ChartName,
+    feature: Annotated[
+        str | None,
+        Query(description="For `partial-dependence` and `members`; by default the most important."),
+    ] = None,
+    method: Annotated[Method, Query(description="For `importances`.")] = "permutation",
+    width: Annotated[Width, Query(description="`narrow` suits a phone.")] = "wide",
+) -> Response:
+    """A chart of the model's report. One that does not apply to the model is a 404 or a 422."""
+    model, findings = await read_findings(backend, id)
+    if obstacle := findings.obstacle(name, method):
+        raise obstacle
+    subject: tuple[Any, ...] = (findings,)
+    if name == "importances":
+        subject = (findings.importances(method),)
+    elif name in CURVES:
+        feature = findings.leading_feature if feature is None else feature
+        span = await span_of(backend, model.id, feature)
+        _, loaded = await backend.models.get(model.id)
+        subject = (model, span, await backend.lanes.analysis.run(CURVES[name], loaded, feature))
+    lane = _drawing_lane(backend.settings.max_waiting_requests)
+    svg = await lane.run(_draw, model, name, width, subject)
+    # A model never changes, but an alias may move.
+    headers = {"cache-control": "private, max-age=3600" if id == model.id else "no-store"}
+    media_type = BYTES_TYPE if request.headers.get("accept") == BYTES_TYPE else "image/svg+xml"
+    return Response(svg, headers=headers | {"vary": "accept"}, media_type=media_type)
+
+
+async def read_findings(backend: Backend, id: str) -> tuple[Model, Findings]:
+    model = await get_model(backend, id)
+    return model, Findings(model, await read_details(backend, model.id))
+
+
+async def span_of(backend: Backend, id: str, feature: str) -> Span:
+    _, model = await backend.models.get(id)
+    position, places = await backend.lanes.analysis.run(explanation.grid_of, model, feature)
+    return Span(model.schema.columns[position], places)
+
+
+@cache
+def _drawing_lane(most_waiting: int) -> Lane:
+    """One thread: drawing is plain Python, so a second would only slow the event loop further."""
+    return Lane("chart", 1, most_waiting)
+
+
+def _draw(model: Model, name: ChartName, width: Width, subject: tuple[Any, ...]) -> bytes:
+    from service.api.pages.charts.drawing import draw
+
+    try:
+        return draw(name, width, *subject)
+    except (ValueError, LookupError, ArithmeticError) as error:
+        if model.job_id is not None:
+            raise
+        raise InvalidInput(
+            "invalid_model",
+            f"The figures for the {name} chart in this imported model do not fit together. "
+            "Export it again from the service that trained it.",
+        ) from error

@@ -1,0 +1,87 @@
+"""Trying a model on one row, or on a file."""
+
+from typing import Any
+
+import orjson
+from fastapi import Request, Response
+
+from service.api.backend import Backend, UsingBackend
+from service.api.downloads import download_response
+from service.api.pages import fields
+from service.api.pages.forms import Form, literal, validated
+from service.api.pages.rendering import page, page_router
+from service.api.pages.routes.models import aliases_by_model, dataset_of
+from service.api.pages.row_form import RowForm
+from service.api.routes.models import get_model
+from service.api.routes.predictions import PredictFileOptions, predict_json, score_file
+from service.api.shapes import Prediction
+from service.api.uploads import receive_upload
+
+router = page_router("/models/{id}")
+
+FILE_FIELDS = (*fields.SCORING, fields.INTERVAL, *fields.READING)
+# Set by the page's script, which shows warnings beside the download, or once they were shown.
+DESPITE_WARNINGS = "despite_warnings"
+USUAL_INTERVAL = (fields.INTERVAL.name, "0.9")
+
+
+@router.get("/predict")
+async def show_row_form(backend: UsingBackend, id: str) -> Response:
+    model_id, model = await backend.models.get(id)
+    row_form = await backend.lanes.spool.run(RowForm, model)
+    form = Form([*row_form.typical(), USUAL_INTERVAL])
+    return await _page(backend, model_id, "predict.html", form, row_form=row_form, answer=None)
+
+
+@router.post("/predict")
+async def predict_row(backend: UsingBackend, request: Request, id: str) -> Response:
+    model_id, model = await backend.models.get(id)
+    row_form, form, answer = await backend.lanes.spool.run(RowForm, model), Form(), None
+    with form.keeping_problem(request):
+        await form.read(request)
+        body: dict[str, Any] = {"rows": [await backend.lanes.spool.run(row_form.row, form)]}
+        if interval := form.get(fields.INTERVAL.name):
+            level = literal(interval)
+            body["interval"] = level if isinstance(level, float) else interval
+        answer = Prediction.model_validate_json(
+            await predict_json(backend, model_id, orjson.dumps(body))
+        )
+    return await _page(backend, model_id, "predict.html", form, row_form=row_form, answer=answer)
+
+
+@router.get("/score")
+async def show_file_form(backend: UsingBackend, id: str) -> Response:
+    return await _page(backend, id, "score.html", Form(), warnings=[])
+
+
+@router.post("/score")
+async def predict_upload(backend: UsingBackend, request: Request, id: str) -> Response:
+    served, form, warnings = await backend.models.get(id), Form(), []
+    names = [DESPITE_WARNINGS, *(field.name for field in FILE_FIELDS)]
+    with form.keeping_problem(request):
+        async with receive_upload(request, backend.lanes.spool, names) as upload:
+            form.fill(upload.fields)
+            options = validated(PredictFileOptions, form.given(FILE_FIELDS))
+            download = await score_file(backend, served, upload, options)
+        # A browser shows nothing of a download's headers, so warnings need a page first.
+        if not download.warnings or form.get(DESPITE_WARNINGS):
+            return download_response(request, download)
+        await backend.lanes.spool.run(download.file.close)
+        warnings = download.warnings
+    return await _page(backend, served.id, "score.html", form, warnings=warnings)
+
+
+async def _page(backend: Backend, id: str, template: str, form: Form, **values: Any) -> Response:
+    model = await get_model(backend, id)
+    _, loaded = await backend.models.get(model.id)
+    return await page(
+        backend,
+        template,
+        form.status,
+        form=form,
+        model=model,
+        has_intervals=loaded.calibration is not None,
+        dataset=await dataset_of(backend, model),
+        aliases=await aliases_by_model(backend),
+        **values,
+    )
