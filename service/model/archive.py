@@ -2,12 +2,12 @@
 
 import hashlib
 import struct
-from typing import Annotated, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import safetensors
 import safetensors.numpy
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import ValidationError
 
 from service.errors import InvalidInput
 from service.forest.binning import N_LANDMARKS, Bins
@@ -16,6 +16,7 @@ from service.forest.trees import Trees
 from service.model.ensemble import Ensemble
 from service.model.intervals import CHANCES, Calibration
 from service.model.linear import Basis, Linear, Terms
+from service.model.manifest import IntervalFacts, Manifest, check_manifest
 from service.model.model import Model
 from service.model.params import count_members
 from service.model.planning import n_levels_of
@@ -26,6 +27,8 @@ from service.tabular.schema import Schema
 
 MAGIC, FORMAT_VERSION = b"\x89FOREST\n", 1
 HEADER = struct.Struct("<8sI32s")  # the magic, the version, and the SHA-256 of all that follows
+# The years 1 to 9999, in seconds since 1970.
+FIRST_SECOND, LAST_SECOND = -62_135_596_800, 253_402_300_800
 
 Group = TypeVar("Group", Trees, Bins, Basis)
 DTYPES: dict[type, tuple[str, ...]] = {
@@ -44,21 +47,6 @@ class Contents(NamedTuple):
     ensemble: Ensemble
     calibration: Calibration | None
     landmarks: np.ndarray
-
-
-class IntervalFacts(BaseModel):
-    n_trees: Annotated[int, Field(ge=1, le=10_000)]
-    floor: Annotated[float, Field(ge=0, le=1e150)]
-
-
-class Manifest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    summary: Summary
-    details: Details
-    features: Schema
-    target: Target
-    intervals: IntervalFacts | None
 
 
 def save_model(contents: Contents) -> bytes:
@@ -148,7 +136,7 @@ class Shelf:
         fits = array.dtype == dtype or (array.dtype in NARROW_DTYPES and dtype != "u1")
         if not fits or array.shape != (shape or (array.size,)):
             raise ValueError(f"its array {name} has the wrong type or shape")
-        return np.require(array, dtype, "CAW")
+        return np.require(array, dtype, ["C", "A", "W"])
 
     def take_group(self, prefix: str, group: type[Group]) -> Group:
         fields = zip(group._fields, DTYPES[group], strict=True)
@@ -184,9 +172,7 @@ def read_contents(shelf: Shelf, settings: Settings) -> Contents:
         sizes = shelf.take_forest("intervals", manifest.intervals.n_trees, 0, n_levels)
         calibration = Calibration(sizes, manifest.intervals.floor, ratios)
     landmarks = shelf.take("landmarks", "f8", (len(n_levels), 1 + N_LANDMARKS))
-    codes = np.nan_to_num(landmarks[n_levels > 0])
-    if np.isinf(landmarks).any() or ((codes < 0) | (codes >= n_levels[n_levels > 0, None])).any():
-        raise ValueError("its typical values are not valid")
+    check_spellable(manifest.features, landmarks, forest)
     if shelf.arrays:
         raise ValueError("it holds arrays that belong to nothing")
     ensemble = Ensemble(params, forest, linear)
@@ -196,24 +182,23 @@ def read_contents(shelf: Shelf, settings: Settings) -> Contents:
     )  # fmt: skip
 
 
-def check_manifest(manifest: Manifest) -> None:
-    summary, target = manifest.summary, manifest.target
-    names = [spec.name for spec in manifest.features.columns]
-    details = manifest.details
-    agrees = (
-        summary.features == names
-        and 0 < len(names) <= 65_535
-        and target.n_classes <= 65_535
-        and (summary.target, summary.classes) == (target.name, target.classes)
-        and (summary.task == "regression") == (target.classes is None)
-        and (details.sweep is None or 0 <= details.sweep.best < len(details.sweep.trials))
-        and all(
-            sorted(each.feature for each in found.importances) == sorted(names)
-            for found in (details.permutation, details.impurity)
-        )
-    )
-    if not agrees:
-        raise ValueError("its description contradicts itself")
+def check_spellable(schema: Schema, landmarks: np.ndarray, forest: Forest | None) -> None:
+    """Landmarks and thresholds are shown to users as numbers, dates and levels."""
+    if np.isinf(landmarks).any():
+        raise ValueError("its typical values are not valid")
+    for feature, spec in enumerate(schema.columns):
+        if spec.kind == "numeric":
+            continue
+        values = landmarks[feature][~np.isnan(landmarks[feature])]
+        if spec.levels is not None:
+            if ((values < 0) | (values >= len(spec.levels))).any():
+                raise ValueError("its typical values are not valid")
+            continue
+        if forest is not None:
+            start, end = forest.bins.starts[feature : feature + 2]
+            values = np.append(values, forest.bins.thresholds[start:end])
+        if ((values < FIRST_SECOND) | (values > LAST_SECOND)).any():
+            raise ValueError("its dates are not valid")
 
 
 def check_linear(linear: Linear, n_features: int) -> None:

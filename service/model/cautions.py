@@ -4,15 +4,18 @@ import numpy as np
 
 from service.errors import Notice
 from service.forest.hashing import count_distinct_rows
+from service.model.ensemble import Ensemble
 from service.model.fitting import Fitter
 from service.model.report import Importances, Scores
+from service.model.target import spelled
 from service.tabular.names import listed, quoted
 
 SUSPECTS, SUSPECT_ROWS, LEAST_PAIRS = 4, 4_000, 20
 # A column gives the target away if it leaves less than this share of the error of guessing.
 CLASS_GIVEAWAY, NUMBER_GIVEAWAY = 0.05, 0.005
-# Rows repeat if the distinct ones are under this share of what chance would give.
-REPEATS = 0.85
+# Rows repeat if this share of them do so beyond what chance gives. Coarse columns that depend on
+# each other allow few distinct rows, but then chance allows few more.
+REPEATS = 0.12
 LOW_COVERAGE = 0.99
 
 
@@ -20,8 +23,10 @@ def giveaways(fitter: Fitter, importances: Importances, names: list[str]) -> lis
     """Tries the most important features, each on its own."""
     if len(names) < 2:
         return []
-    n_rows = fitter.examples.n_rows
+    n_rows, groups = fitter.examples.n_rows, fitter.examples.groups
     rows = np.random.default_rng(0).choice(n_rows, min(n_rows, SUSPECT_ROWS), replace=False)
+    if groups is not None:  # rows of one group agree with each other, which proves nothing
+        rows = rows[np.sort(np.unique(groups[rows], return_index=True)[1])]
     return [
         Notice(
             "target_leak",
@@ -59,16 +64,28 @@ def repeats(fitter: Fitter) -> list[Notice]:
     if examples.groups is not None:
         return []
     n_distinct = count_distinct_rows(fitter.binned, examples.targets, shuffled=False)
-    if n_distinct >= REPEATS * examples.n_rows or n_distinct >= REPEATS * count_distinct_rows(
-        fitter.binned, examples.targets, shuffled=True
+    bar = n_distinct + REPEATS * examples.n_rows
+    if examples.n_rows < bar or (
+        count_distinct_rows(fitter.binned, examples.targets, shuffled=True) < bar
     ):
         return []
     message = (
-        f"{examples.n_rows - n_distinct:,} of {examples.n_rows:,} rows repeat another. A row's twin "
-        "is usually in the bag when the row is out, which flatters the OOB score. Remove the "
-        "copies, or name a `group_column` that keeps them together."
+        f"{examples.n_rows - n_distinct:,} of {examples.n_rows:,} rows repeat another. If they are "
+        "copies of one record, they flatter the OOB score: a row's twin is usually in the bag when "
+        "the row is out. Remove them, or name a `group_column` that keeps them together."
     )
     return [Notice("duplicate_rows", message)]
+
+
+def no_splits(ensemble: Ensemble) -> list[Notice]:
+    if ensemble.forest is None or len(ensemble.forest.trees.features):
+        return []
+    message = (
+        "No tree found a split, so each gives every row the same answer, and OOB scores fall "
+        "below the baseline. Check that the features vary, and that min_samples_split, "
+        "min_samples_leaf and max_samples suit so few rows."
+    )
+    return [Notice("no_splits", message)]
 
 
 def thin_coverage(oob: Scores) -> list[Notice]:
@@ -79,7 +96,7 @@ def thin_coverage(oob: Scores) -> list[Notice]:
             "scored. More members would cover more."
         )
         warnings.append(Notice("low_oob_coverage", message))
-    if unscored := [str(each.label) for each in oob.per_class or [] if not each.n_rows]:
+    if unscored := [quoted(spelled(each.label)) for each in oob.per_class or [] if not each.n_rows]:
         message = f"The OOB scores say nothing of these classes: {listed(unscored)}."
         warnings.append(Notice("class_not_scored", message))
     return warnings

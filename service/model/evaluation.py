@@ -2,7 +2,7 @@
 
 from service.model.examples import examples_to_score
 from service.model.model import Model
-from service.model.report import Evaluation, Scores
+from service.model.report import Evaluation
 from service.model.scores import judge
 from service.tabular.table import StoredTable
 
@@ -13,5 +13,6 @@ def evaluate(model: Model, dataset: StoredTable, threads: int) -> Evaluation:
         dataset, model.encoder, summary.features, model.target, summary.weight_column, "dataset's"
     )
     judgement = judge(model.ensemble.tally(examples.matrix, threads), examples, model.classes)
-    scores = judgement.scores(threads) if judgement else Scores(n_rows=0, coverage=0)
+    assert judgement is not None  # every row has votes, and some have weight
+    scores = judgement.scores(threads)
     return Evaluation.model_validate(dict(scores) | {"coverage": coverage, "warnings": warnings})

@@ -1,5 +1,6 @@
 """Rows as numbers, with their targets, weights and groups."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,14 +15,17 @@ from service.tabular.encoding import Encoder
 from service.tabular.names import Names, listed, quoted
 from service.tabular.table import StoredTable, Table
 
+# Sums and products of weights must neither overflow nor vanish. The second is a share of the most.
+HEAVIEST_WEIGHT, NEGLIGIBLE_WEIGHT = 1e100, 1e-30
+
 
 class Examples(NamedTuple):
     matrix: np.ndarray  # float64 (rows, features)
     targets: np.ndarray  # float64: numbers, or class codes
-    weights: np.ndarray  # float64: the largest is 1
+    weights: np.ndarray  # float64: none is above 1
     groups: np.ndarray | None  # codes from 0, with no gaps
     positions: np.ndarray  # each row's place in its dataset
-    weight_scale: float = 1.0  # takes the weights back to the user's units
+    weight_scale: float = 1.0  # a power of two, which takes the weights back to the user's units
 
     @property
     def n_rows(self) -> int:
@@ -30,6 +34,10 @@ class Examples(NamedTuple):
     @property
     def n_units(self) -> int:
         return self.n_rows if self.groups is None else int(self.groups.max()) + 1
+
+    @property
+    def unit_word(self) -> str:
+        return "rows" if self.groups is None else "groups"
 
     def take(self, chosen: np.ndarray) -> "Examples":
         groups = self.groups
@@ -55,7 +63,8 @@ def examples_of(
     weights, scale = np.ones(table.n_rows), 1.0
     if weight_column is not None:
         weights = read_weights(table.frame.get_column(weight_column), positions)
-        weights, scale = normalised(weights), float(weights.max())
+        scale = math.ldexp(1, math.frexp(weights.max())[1])
+        weights = np.where(weights / weights.max() < NEGLIGIBLE_WEIGHT, 0, weights / scale)
     groups = None
     if group_column is not None:
         column = table.frame.get_column(group_column)
@@ -93,6 +102,12 @@ def read_weights(column: pl.Series, positions: np.ndarray) -> np.ndarray:
         )
     if weights.max() == 0:
         raise InvalidInput("invalid_weights", f"Every weight in {name} is 0. Some must be more.")
+    if weights.max() > HEAVIEST_WEIGHT:
+        raise InvalidInput(
+            "invalid_weights",
+            f"The weight column {name} holds numbers beyond {HEAVIEST_WEIGHT:g}. Rescale it: "
+            "only the weights' ratios matter.",
+        )
     return weights
 
 
@@ -110,8 +125,7 @@ def loss_weights(examples: Examples, target: Target, params: Params) -> np.ndarr
     if not weights.any():
         raise InvalidInput(
             "invalid_weights",
-            "Every row to be trained on weighs 0. Check weight_column and class_weight, and that "
-            "a holdout or fold leaves some rows of weight.",
+            "Every row to be trained on weighs 0. Check weight_column and class_weight.",
         )
     return normalised(weights)
 
@@ -128,7 +142,7 @@ def class_factors(target: Target, class_weight: dict[str, float]) -> np.ndarray:
                 f"{quoted(target.name)}: {listed([spelled(label) for label in classes])}.",
             )
         factors[code] = weight
-    return factors
+    return factors / (factors.max() or 1)
 
 
 def shuffled_units(examples: Examples, by_class: bool, seed: int, purpose: int) -> np.ndarray:
@@ -158,6 +172,13 @@ def examples_to_score(
 ) -> tuple[Examples, float, list[Notice]]:  # fmt: skip
     """Another dataset's rows as the model reads them, and the share of them that can be scored."""
     names = Names(column.name for column in dataset.columns)
+    for name in (target.name, *features):
+        if names.find(name) is None:
+            raise InvalidInput(
+                "unknown_column",
+                f"The {role} rows have no column {quoted(name)}, which scoring needs. "
+                f"{names.suggest(name)}",
+            )
     target_name = dataset.column(target.name).name
     warnings = []
     if weight_column is not None and names.find(weight_column) is None:
@@ -168,7 +189,9 @@ def examples_to_score(
     table = dataset.select([*features, target_name, *([weight_name] if weight_name else [])])
     table, positions, missing = rows_with_target(table, target_name, role)
     if not table.n_rows:
-        raise InvalidInput("invalid_target", f"No {role} row has a {quoted(target.name)} to score.")
+        raise InvalidInput(
+            "invalid_target", f"None of the {role} rows has a {quoted(target.name)} to score."
+        )
     matrix, unseen = encoder.encode_table(table)
     examples = examples_of(table, positions, matrix, target, weight_name, None)
     known = ~np.isnan(examples.targets)
@@ -177,9 +200,9 @@ def examples_to_score(
         message = (
             f"{np.count_nonzero(~known):,} of the {role} rows have a {quoted(target.name)} that "
             f"the model never saw and cannot predict: "
-            f"{listed(strangers.cast(pl.String).unique(maintain_order=True).to_list())}."
+            f"{listed(map(quoted, strangers.cast(pl.String).unique(maintain_order=True)))}."
         )
-        if not known.any():
+        if not examples.weights[known].any():
             raise InvalidInput("invalid_target", message)
         warnings.append(Notice("unknown_class", f"{message} They are not in the scores."))
         examples = examples.take(known)

@@ -7,8 +7,9 @@ from service.forest.dependence import mean_along
 from service.forest.forest import Forest
 from service.forest.shapley import mean_prediction, shapley_values, shapley_work
 from service.model.model import Model, widened
-from service.model.report import MemberCurves, PartialDependence
+from service.model.report import Label, MemberCurves, PartialDependence
 from service.tabular.names import Names, quoted
+from service.tabular.schema import ColumnSpec
 
 MOST_GRID_LEVELS, MOST_CURVES = 250, 100
 
@@ -50,13 +51,18 @@ def grid_of(model: Model, name: str) -> tuple[int, np.ndarray]:
     return feature, grid
 
 
+def labels_of(spec: ColumnSpec, grid: np.ndarray) -> list[Label]:
+    """Every huge float is whole, but as an integer it would be too long for JSON readers."""
+    return [spec.label(value) if abs(value) < 2**53 else value for value in grid.tolist()]
+
+
 def partial_dependence(model: Model, name: str) -> PartialDependence:
     forest = forest_of(model, "Partial dependence")
     feature, grid = grid_of(model, name)
     spec = model.schema.columns[feature]
     return PartialDependence(
         feature=spec.name,
-        grid=[spec.label(value) for value in grid],
+        grid=labels_of(spec, grid),
         classes=model.classes,
         values=widened(mean_along(forest, feature, grid), model.target.n_classes).tolist(),
     )
@@ -70,7 +76,7 @@ def member_curves(model: Model, name: str) -> MemberCurves:
     spec = model.schema.columns[feature]
     return MemberCurves(
         feature=spec.name,
-        grid=[spec.label(value) for value in grid],
+        grid=labels_of(spec, grid),
         bagged=model.predict(matrix)[:, -1].tolist(),
         members=members[:, :, -1].T.tolist(),
     )

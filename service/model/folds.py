@@ -14,12 +14,15 @@ from service.model.selection import brief_scores
 FOLD_DRAW = 2
 
 
+def folds_of(examples: Examples, by_class: bool, seed: int, n_folds: int) -> np.ndarray:
+    """Each row's fold. Folds keep groups whole and the classes in proportion."""
+    return shuffled_units(examples, by_class, seed, FOLD_DRAW) % n_folds
+
+
 def cross_validate(
-    workshop: Workshop, examples: Examples, params: Params, n_folds: int
+    workshop: Workshop, examples: Examples, params: Params, n_folds: int, seed: int
 ) -> CrossValidation:
-    """Folds keep groups whole and the classes in proportion."""
-    by_class = workshop.target.n_classes > 0
-    fold_of_row = shuffled_units(examples, by_class, params.random_state, FOLD_DRAW) % n_folds
+    fold_of_row = folds_of(examples, workshop.target.n_classes > 0, seed, n_folds)
     folds = []
     for fold in range(n_folds):
         aside = examples.take(fold_of_row == fold)

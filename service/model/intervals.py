@@ -16,13 +16,15 @@ from service.forest.sampling import population_of, sample_sizes
 from service.forest.splitting import Rules
 from service.forest.trees import Trees
 from service.forest.votes import Tally, Votes
+from service.model.examples import normalised
 from service.model.fitting import Fitter
 from service.model.request import LARGEST_COUNT
 
 N_TREES, MOST_SAMPLED_ROWS, LEAST_LEAF = 24, 10_000, 15
 MOST_CALIBRATION_ROWS, LEAST_ROWS = 30_000, 10
 # Denser in the tails, where a small step in level is a large one in width.
-CHANCES = 1 / (1 + np.exp(-np.linspace(-10, 10, 257)))
+LOG_ODDS = np.linspace(-10, 10, 257)
+CHANCES = 1 / (1 + np.exp(-LOG_ODDS))
 
 
 class Calibration(NamedTuple):
@@ -42,7 +44,7 @@ class Calibration(NamedTuple):
 def calibrate(fitter: Fitter, base: Ground, oob: Tally, seed: int) -> Calibration | None:
     """None if too few rows have an OOB prediction."""
     examples = fitter.examples
-    weights = examples.weights * (oob.counts > 0)
+    weights = normalised(examples.weights) * (oob.counts > 0)
     rows = np.flatnonzero(weights)
     if len(rows) < LEAST_ROWS:
         return None
@@ -81,9 +83,18 @@ def calibrate(fitter: Fitter, base: Ground, oob: Tally, seed: int) -> Calibratio
 
 
 def weighted_quantiles(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """With equal weights the i-th of n values stands at i / (n + 1), as a new value would find."""
+    """With equal weights the i-th of n values stands at i / (n + 1), as a new value would find.
+
+    Past the extremes the tails go on as exponential ones, at the slope of their outer half.
+    Otherwise a level above (n - 1) / (n + 1) would be no wider, and cover less than it says.
+    """
     order = np.argsort(values)
-    weights = weights[order]
+    values, weights = values[order], weights[order]
     typical = (weights**2).sum() / weights.sum()
     places = (np.cumsum(weights) - weights / 2 + typical / 2) / (weights.sum() + typical)
-    return np.interp(CHANCES, places, values[order])
+    quantiles = np.interp(CHANCES, places, values)
+    for place, extreme in ((places[0], values[0]), (places[-1], values[-1])):
+        if edge := np.log(place / (1 - place)):
+            inner = np.interp(edge / 2, LOG_ODDS, quantiles)
+            quantiles += (extreme - inner) * 2 * np.maximum(LOG_ODDS / edge - 1, 0)
+    return np.maximum.accumulate(quantiles)

@@ -19,6 +19,8 @@ MOST_LEVEL_TERMS = 100
 FARTHEST = 1e6
 # The log-odds of a class that a member's sample lacks.
 ABSENT = -1e300
+# A wild polynomial stops here, so that sums of its squared errors stay finite.
+LARGEST_PREDICTION = 1e120
 VALUES_PER_BLOCK = 1 << 20
 
 
@@ -129,7 +131,8 @@ class Linear(NamedTuple):
             multiply(
                 self.terms.of(matrix[rows]), self.coefficients.reshape(-1, n_terms), scores[rows]
             )
-        scores = scores.reshape(len(matrix), n_members, n_outputs)
+        limit = LARGEST_PREDICTION if n_outputs == 1 else -ABSENT
+        scores = np.fmin(np.fmax(scores, -limit), limit).reshape(len(matrix), n_members, n_outputs)
         if n_outputs == 1:
             return scores
         if self.hard:
@@ -142,19 +145,22 @@ class Linear(NamedTuple):
     def sums(self, matrix: np.ndarray) -> np.ndarray:
         size = VALUES_PER_BLOCK // (self.coefficients.shape[0] * self.coefficients.shape[1])
         parts = blocks(len(matrix), size) or [slice(0)]
-        return np.concatenate([self.each_member(matrix[rows]).sum(axis=1) for rows in parts])
+        # A running sum adds in the members' order, whatever the shape of the batch.
+        return np.concatenate(
+            [self.each_member(matrix[rows]).cumsum(1)[:, -1].copy() for rows in parts]
+        )
 
 
 @cache
 def solvers() -> Any:
     from sklearn import linear_model
-    from sklearn.exceptions import ConvergenceWarning
     from threadpoolctl import threadpool_limits
 
     # Members already run side by side, and BLAS rounds differently on each number of threads.
     threadpool_limits(1)
-    # Separable classes never converge without a penalty; the last iterate serves.
-    warnings.filterwarnings("ignore", category=ConvergenceWarning)
+    # Separable classes never converge without a penalty, and terms may be collinear. The last
+    # iterate or the least-squares solution serves, and the OOB score tells how well.
+    warnings.filterwarnings("ignore", module=r"sklearn\.linear_model")
     return linear_model
 
 
@@ -164,7 +170,10 @@ def fit_coefficients(
 ) -> np.ndarray:  # fmt: skip
     """One member's coefficients, shaped (classes or 1, terms). A row's mean weight should be 1."""
     used = terms.using_only(features)
-    design = terms.of(matrix)[:, used]
+    design = terms.of(matrix)
+    # Centring a term that is constant in the sample leaves rounding error, which would be fitted.
+    used = used[np.ptp(design, axis=0)[used] > 0]
+    design = design[:, used]
     coefficients = np.zeros((max(n_classes, 1), terms.count))
     if not n_classes:
         coefficients[0, 0] = np.average(targets, weights=weights)

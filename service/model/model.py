@@ -102,8 +102,7 @@ def widened(outputs: np.ndarray, n_classes: int, whole: float = 1.0) -> np.ndarr
 
 
 def label_series(name: str, classes: Sequence[Label], codes: np.ndarray) -> pl.Series:
-    large = any(isinstance(label, int) and abs(label) >= 2**63 for label in classes)
-    return pl.Series(name, classes, pl.Float64 if large else None, strict=False).gather(codes)
+    return pl.Series(name, classes).gather(codes)
 
 
 def prediction_table(

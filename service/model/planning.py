@@ -5,20 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from service.errors import InvalidInput, Notice
-from service.forest.sampling import leaves_units_out, population_of
 from service.model.examples import (
     Examples,
     evenly_chosen,
     examples_of,
     examples_to_score,
-    loss_weights,
     shuffled_units,
 )
-from service.model.linear import check_size
-from service.model.params import Candidate, candidates_of, count_members
+from service.model.feasibility import check_feasible
+from service.model.params import Candidate, candidates_of, count_members, unused_params
 from service.model.request import JobRequest, Task
 from service.model.target import Target, rows_with_target, target_of, task_for
-from service.model.variance import LEAST_UNITS_PER_PART, n_test_units
 from service.settings import Settings
 from service.tabular.encoding import Encoder
 from service.tabular.names import listed, quoted
@@ -75,6 +72,7 @@ def plan_job(request: JobRequest, dataset: StoredTable, settings: Settings) -> P
     task = task_for(target, request.task, dataset.n_rows, settings)
     features, warnings = choose_features(request, dataset, roles)
     candidates = candidates_of(request, task, len(features), settings)
+    warnings += unused_params(request, candidates)
     return Plan(task, target.name, features, weight, group, candidates, warnings)
 
 
@@ -137,14 +135,15 @@ def prepare(
     elif request.holdout_fraction is not None:
         aside = holdout_rows(training, target, request)
         training, holdout = training.take(~aside), training.take(aside)
+        if not (training.weights.any() and holdout.weights.any()):
+            raise InvalidInput(
+                "too_few_rows",
+                "Too few rows weigh more than 0 for both sides of the holdout to get one. "
+                "Remove the rows of weight 0, or change holdout_fraction.",
+            )
 
-    check_enough_units(request, training)
-    check_candidates(request, plan, target, schema, training, settings)
+    check_feasible(request, plan.candidates, target, n_levels_of(schema), training, settings)
     return Prepared(target, schema, training, holdout, coverage, [*plan.warnings, *warnings])
-
-
-def unit_word(examples: Examples) -> str:
-    return "rows" if examples.groups is None else "groups"
 
 
 def holdout_rows(examples: Examples, target: Target, request: JobRequest) -> np.ndarray:
@@ -153,54 +152,11 @@ def holdout_rows(examples: Examples, target: Target, request: JobRequest) -> np.
         raise InvalidInput(
             "too_few_rows",
             f"holdout_fraction sets aside {n_aside:,} of {examples.n_units:,} "
-            f"{unit_word(examples)}. It must take at least one and leave at least two.",
+            f"{examples.unit_word}. It must take at least one and leave at least two.",
         )
     seed = request.params.random_state
     turns = shuffled_units(examples, target.n_classes > 0, seed, HOLDOUT_DRAW)
     return evenly_chosen(turns, examples.n_units, n_aside)
-
-
-def check_enough_units(request: JobRequest, training: Examples) -> None:
-    parts = (request.variance_repeats or 0) * LEAST_UNITS_PER_PART
-    needs = {
-        "Training": 2,
-        "cv_folds": request.cv_folds or 0,
-        "variance_repeats": parts + n_test_units(training) if parts else 0,
-    }
-    for what, needed in needs.items():
-        if training.n_units < needed:
-            raise InvalidInput(
-                "too_few_rows",
-                f"{what} needs at least {needed:,} {unit_word(training)}, "
-                f"and there are {training.n_units:,}.",
-            )
-
-
-def check_candidates(
-    request: JobRequest, plan: Plan, target: Target, schema: Schema, training: Examples,
-    settings: Settings,
-) -> None:  # fmt: skip
-    """Many trials share what is checked here, so each distinct setting is checked once."""
-    everything = [candidate.params for candidate in plan.candidates]
-    degrees = [params.degree for params in everything if count_members(params, "linear")]
-    if degrees:
-        check_size(training.matrix, n_levels_of(schema), max(degrees), settings)
-    samplings = {
-        (str(params.class_weight), params.stratify, params.bootstrap, params.max_samples): params
-        for params in everything
-    }
-    for params in samplings.values():
-        weights = loss_weights(training, target, params)
-        if request.grid is None:
-            continue
-        labels = training.targets if params.stratify else None
-        population = population_of(weights, labels, training.groups, params.stratify)
-        if not leaves_units_out(population, params.max_samples, params.bootstrap):
-            raise InvalidInput(
-                "no_oob_rows",
-                "A grid chooses by OOB score, but a trial leaves no row out of bag. "
-                "Set bootstrap to true, or max_samples below 1.",
-            )
 
 
 def n_levels_of(schema: Schema) -> np.ndarray:

@@ -178,7 +178,7 @@ class ClassJudgement(Judgement):
     def scores(self, threads: int = 1) -> Scores:
         n_classes, areas = len(self.classes), self.class_areas(threads)
         cells = np.bincount(self.labels * n_classes + self.predicted, self.weights, n_classes**2)
-        confusion = cells.reshape(n_classes, n_classes) * self.examples.weight_scale
+        confusion = cells.reshape(n_classes, n_classes)
         n_scored = np.bincount(self.labels[self.scored], minlength=n_classes).tolist()
         n_all = np.bincount(self.labels, minlength=n_classes).tolist()
         right, called, actual = confusion.diagonal(), confusion.sum(0), confusion.sum(1)
@@ -192,14 +192,15 @@ class ClassJudgement(Judgement):
             )
             for code, label in enumerate(self.classes)
         ]
-        whole = confusion.max() < 2**53 and (confusion == np.rint(confusion)).all()
+        counted = confusion * self.examples.weight_scale
+        whole = counted.max() < 2**53 and (counted == np.rint(counted)).all()
         found = {
             "n_rows": self.n_rows,
             "coverage": self.coverage,
             "balanced_accuracy": np.mean([c.recall for c in per_class if c.recall is not None]),
             "roc_auc": np.mean([each.roc_auc for each in areas]) if areas else None,
             "pr_auc": np.mean([each.pr_auc for each in areas]) if areas else None,
-            "confusion_matrix": (confusion.astype(np.int64) if whole else confusion).tolist(),
+            "confusion_matrix": (counted.astype(np.int64) if whole else counted).tolist(),
             "per_class": per_class,
         }
         return Scores.model_validate(self.brief() | found)

@@ -53,7 +53,7 @@ def fit_one(fitter: Fitter, params: Params) -> Fit:
 def sweep(
     fitter: Fitter, candidates: list[Candidate], holdout: Examples | None
 ) -> tuple[Fit, Sweep]:
-    """Trials that differ only in `n_estimators` are read off the largest. Of equals, the first wins."""
+    """Trials that differ only in `n_estimators` are read off the largest. The first best wins."""
     n_classes = fitter.n_classes
     metric: Literal["roc_auc", "brier", "rmse"] = (
         "roc_auc" if n_classes == 2 else "brier" if n_classes else "rmse"
@@ -93,7 +93,9 @@ def sweep(
 
 def brief_scores(fitter: Fitter, tally: Tally, examples: Examples) -> Scores | None:
     judgement = judge(tally, examples, fitter.workshop.target.classes)
-    scores = judgement and judgement.scores(fitter.threads)
-    if scores and fitter.n_classes > MOST_CLASSES_IN_DETAIL:
+    if judgement is None:
+        return None
+    scores = judgement.scores(fitter.threads)
+    if fitter.n_classes > MOST_CLASSES_IN_DETAIL:
         return scores.model_copy(update={"confusion_matrix": None, "per_class": None})
     return scores

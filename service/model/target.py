@@ -17,8 +17,9 @@ from service.tabular.schema import Schema
 from service.tabular.table import Column, Table
 
 MOST_CLASS_LIKE_INTEGERS = 20
-# Sums of squared errors must stay finite.
-LARGEST_TARGET = 1e100
+LARGEST_WHOLE_CLASS = 2**53
+# Sums of squared errors must neither overflow nor vanish.
+LARGEST_TARGET, NARROWEST_TARGET = 1e100, 1e-100
 
 
 class Target(BaseModel):
@@ -33,8 +34,12 @@ class Target(BaseModel):
         if spec.levels is not None:
             sound = self.classes == spec.levels
         else:
-            numbers = [label for label in self.classes or [] if type(label) in (int, float)]
-            sound = sorted(set(numbers)) == (self.classes or [])
+            numbers = [
+                label
+                for label in self.classes or []
+                if type(label) is (int if spec.integral else float)
+            ]
+            sound = spec.kind == "numeric" and sorted(set(numbers)) == (self.classes or [])
         if not sound or (self.classes is not None and len(self.classes) < 2):
             raise ValueError("the classes do not fit the target")
         return self
@@ -72,8 +77,8 @@ class Target(BaseModel):
             cell = Encoder(self.column).encode_columns({self.name: [spelling]}).matrix[0, 0]
         except InvalidInput:
             return None
-        label = None if np.isnan(cell) else self.column.columns[0].label(cell)
-        return self.classes.index(label) if self.classes and label in self.classes else None
+        read = None if np.isnan(cell) else self.column.columns[0].label(cell)
+        return self.classes.index(read) if self.classes and read in self.classes else None
 
 
 def spelled(label: Label) -> str:
@@ -132,11 +137,24 @@ def inferred_task(column: Column) -> Task:
 def target_of(table: Table, name: str, task: Task) -> Target:
     column = Schema.from_table(table, [name], max_levels=65_535)
     spec = column.columns[0]
-    if task == "regression":
-        return Target(column=column, classes=None)
     if spec.levels is not None:
         return Target(column=column, classes=list(spec.levels))
-    values = table.frame.get_column(name).drop_nulls().cast(pl.Float64).unique().sort()
+    numbers = table.frame.get_column(name).cast(pl.Float64).to_numpy()
+    if task == "regression":
+        if float(numbers.max()) - float(numbers.min()) < NARROWEST_TARGET:
+            raise InvalidInput(
+                "invalid_target",
+                f"The values of the target {quoted(name)} are too close together to compute with. "
+                "Rescale it, or subtract their common part.",
+            )
+        return Target(column=column, classes=None)
+    if spec.integral and np.abs(numbers).max() >= LARGEST_WHOLE_CLASS:
+        raise InvalidInput(
+            "invalid_target",
+            f"The target {quoted(name)} holds whole numbers too long to tell apart as numbers. "
+            "Upload it with that column in `categorical`.",
+        )
+    values = np.unique(numbers) + 0.0  # -0.0 becomes 0.0
     return Target(column=column, classes=[spec.label(value) for value in values])
 
 

@@ -99,15 +99,18 @@ def train(
     if target.classes is None:
         calibration = calibrate(fitter, fitter.site(params)[0].ground, fit.oob, params.random_state)
 
-    cv = variance = None
+    # The rows are divided by the request's own seed, whichever seed a grid chose for the members.
+    cv, variance, seed = None, None, request.params.random_state
     if request.cv_folds is not None:
-        cv = cross_validate(workshop, training, params, request.cv_folds)
+        cv = cross_validate(workshop, training, params, request.cv_folds, seed)
     if request.variance_repeats is not None:
         asked = plan.candidates[trials.best if trials else 0].params
-        variance = study_variance(workshop, training, asked, request.variance_repeats)
+        variance = study_variance(workshop, training, asked, request.variance_repeats, seed)
 
     metrics, oob = metrics_of(judged, prepared, cv, threads), judged.oob
-    warnings = prepared.warnings + cautions.giveaways(fitter, impurity, plan.features)
+    suspects = impurity if ensemble.forest else permutation
+    warnings = prepared.warnings + cautions.giveaways(fitter, suspects, plan.features)
+    warnings += cautions.no_splits(ensemble)
     if metrics.oob is None:
         warnings.append(Notice("no_oob_rows", NO_OOB))
     else:

@@ -15,6 +15,7 @@ from service.model.request import Params
 from service.model.selection import CURVE_STOPS
 
 VARIANCE_DRAW = 3
+TEST = -1
 LEAST_UNITS_PER_PART = 4
 TEST_SHARE, MOST_TEST_UNITS = 0.2, 5_000
 FEWEST_MEMBERS, MOST_MEMBERS = 20, 100
@@ -28,19 +29,22 @@ def n_study_members(params: Params) -> int:
     return min(max(params.n_estimators, FEWEST_MEMBERS), MOST_MEMBERS)
 
 
+def parts_of(examples: Examples, seed: int, repeats: int) -> np.ndarray:
+    """Each row's training set, or TEST. Not stratified: class shares vary between real sets too."""
+    turns = shuffled_units(examples, False, seed, VARIANCE_DRAW)
+    return np.where(turns < n_test_units(examples), TEST, turns % repeats)
+
+
 def study_variance(
-    workshop: Workshop, examples: Examples, params: Params, repeats: int
+    workshop: Workshop, examples: Examples, params: Params, repeats: int, seed: int
 ) -> Variance:
-    # Parts are not stratified: class shares vary between real training sets, too.
-    turns = shuffled_units(examples, False, params.random_state, VARIANCE_DRAW)
-    n_test = n_test_units(examples)
-    test = examples.take(turns < n_test)
-    part_of_row = np.where(turns < n_test, -1, turns % repeats)
+    part_of_row = parts_of(examples, seed, repeats)
+    test = examples.take(part_of_row == TEST)
     n_classes, n_members = workshop.target.n_classes, n_study_members(params)
     truth = test.targets[:, None]
     if n_classes > 2:
         truth = (truth == np.arange(n_classes)).astype(np.float64)
-    shares = test.weights / test.weights.sum() if test.weights.any() else 1 / test.n_rows
+    shares = test.weights / test.weights.sum()
 
     within = squared_error = 0.0
     mean_miss = np.zeros(truth.shape)
