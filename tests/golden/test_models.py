@@ -1,0 +1,22 @@
+import json
+
+import numpy as np
+import pytest
+
+from service.model.archive import FORMAT_VERSION, load_model
+from tests.golden.make_models import FOLDER, VARIANTS, answers_of
+from tests.model.exercise import exercise
+from tests.model.harness import SETTINGS
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("name", VARIANTS)
+def test_a_stored_model_file_still_gives_its_answers(name, version):
+    path = FOLDER / f"v{version}_{name}.forest"
+    model = load_model(path.read_bytes(), SETTINGS)
+    rows, expected = json.loads(path.with_suffix(".json").read_text()).values()
+    answers = answers_of(model, rows)
+    assert answers.keys() == expected.keys()
+    for key, values in expected.items():
+        assert np.ravel(answers[key]).tolist() == pytest.approx(np.ravel(values).tolist(), abs=1e-9)
+    exercise(model, model.encoder.encode_rows(rows).matrix)
