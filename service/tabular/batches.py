@@ -20,6 +20,7 @@ from service.tabular.limits import check_cells
 from service.tabular.names import Names, no_rows
 from service.tabular.options import ReadOptions
 from service.tabular.parquet import ParquetFile
+from service.tabular.series import as_times
 from service.tabular.workbook import workbook_grid
 
 Batch = tuple[np.ndarray, pl.DataFrame]
@@ -79,6 +80,9 @@ def _parquet(
         matrix = np.empty((len(batch[0]), len(positions)), order="F")
         for column, position in enumerate(positions):
             reader.series(column, series[position], place, matrix[:, column])
+        for position, name in kept.items():
+            if isinstance(series[position].dtype, pl.Date | pl.Datetime):
+                as_times(series[position], name, place)  # Refuses dates that cannot be written.
         yield matrix, pl.DataFrame([series[p].alias(name) for p, name in kept.items()])
         done += len(matrix)
     warnings += reader.warnings()

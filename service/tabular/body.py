@@ -47,7 +47,8 @@ class Body:
                 continue
             repeated = self._repeated_headers(block)
             if previous is not None:
-                if len(repeated) and self._captions_above(block, repeated[0]) == repeated[0]:
+                # A title may end one block, and its header start the next.
+                if (self._captions_above(block, repeated[:1]) == repeated[:1]).any():
                     previous = self._without_headers(previous, np.array([len(previous)]))
                 yield from self._checked(previous)
             previous = self._without_headers(block, repeated)
@@ -94,28 +95,30 @@ class Body:
             rows = rows[same.reshape(len(named), -1).all(axis=0)]
         return rows
 
-    def _captions_above(self, block: Block, row: int) -> int:
-        """How many rows just above `row` hold nothing but a first cell of text."""
-        above = block[max(row - _MOST_CAPTION_ROWS, 0) : row]
-        if self.scoring or self.width < 2 or not len(above):
-            return 0
-        lone = above.filled()[1] == 1
-        if lone[-1]:
-            lone &= matches(above.take(np.array([0])), r"\p{L}")
-        return int(np.cumprod(lone[::-1]).sum())
+    def _captions_above(self, block: Block, rows: np.ndarray) -> np.ndarray:
+        """How many rows just above each of `rows` hold nothing but a first cell of text."""
+        counts = np.zeros(len(rows), np.intp)
+        going = np.arange(0 if self.scoring or self.width < 2 else len(rows))
+        for distance in range(1, _MOST_CAPTION_ROWS + 1):
+            going = going[rows[going] >= distance]
+            going = going[block[rows[going] - distance].filled()[1] == 1]
+            if not len(going):
+                break
+            first = block[rows[going] - distance].take(np.array([0]))
+            going = going[matches(first, "[A-Za-z]|[^ -~]")]
+            counts[going] = distance
+        return counts
 
     def _without_headers(self, block: Block, repeated: np.ndarray) -> Block:
-        # Only a header below a lone cell needs a closer look, however many headers there are.
-        above = repeated[repeated > 0] - 1
-        titles = [
-            np.arange(row - self._captions_above(block, row), row)
-            for row in above[block[above].filled()[1] == 1] + 1
-        ]
-        rows = np.unique(np.concatenate([*titles, repeated[repeated < len(block)]]))
-        return self._without(block, rows, "repeated_header")
+        if not len(repeated):
+            return block
+        counts = self._captions_above(block, repeated)
+        rows = np.concatenate([repeated[counts >= n] - n for n in range(counts.max() + 1)])
+        return self._without(block, np.unique(rows[rows < len(block)]), "repeated_header")
 
     def _without_footer(self, block: Block) -> Block:
-        for row in range(max(len(block) - self._captions_above(block, len(block)), 1), len(block)):
+        (n_captions,) = self._captions_above(block, np.array([len(block)]))
+        for row in range(max(len(block) - n_captions, 1), len(block)):
             # A lone cell may be a short row; a note is set apart, or says what it is.
             text = block.row(row)[0].strip()
             apart = block.lines[row] - block.lines[row - 1] > 1 and " " in text

@@ -116,7 +116,8 @@ class Collector:
                 cohort.values[:, start:end] = self._codes(block, cohort.columns)
                 continue
             staying = np.flatnonzero(self._forms[cohort.columns] == cohort.form)
-            part = values[np.searchsorted(numeric, cohort.columns[staying])]
+            sources = np.searchsorted(numeric, cohort.columns[staying])
+            part = values if len(sources) == len(values) else values[sources]
             if cohort.form == _SMALL:
                 part[np.isnan(part)] = SMALL_MISSING
             cohort.values[staying, start:end] = part
@@ -183,6 +184,8 @@ class Collector:
         return values, ~is_number & ~self._missing.among_values(texts)
 
     def _weigh_marks(self, cells: pl.Series, columns: np.ndarray, numeric: np.ndarray) -> None:
+        if (cells.str.len_bytes().to_numpy() < len("0.5")).all():
+            return
         marked = cells.str.contains(self.mark, literal=True).to_numpy().reshape(len(columns), -1)
         marked = marked & numeric[:, None]
         if marked.any():

@@ -81,10 +81,12 @@ class _Head:
         self.grid = grid
         for block in grid.blocks():
             block = block[block.lines >= first_line]
-            for start in range(0, len(block), _HEAD_ROWS):
-                if block[start : start + _HEAD_ROWS].filled()[0].any():
-                    self._keep(block[start : start + 2 * _HEAD_ROWS])
-                    return
+            filled = block[:1].filled()[0]
+            if not filled.any():
+                filled = block.filled()[0]
+            if filled.any():
+                self._keep(block[int((filled > 0).argmax()) :][: 2 * _HEAD_ROWS])
+                return
         where = f" from {grid.place(first_line)} (`header_row`) on" if first_line > 1 else ""
         raise InvalidInput("empty_file", f"The file is blank{where}. Send a header and rows.")
 

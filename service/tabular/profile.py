@@ -1,6 +1,6 @@
 """Typed values to a table's column: its compact Series and its description."""
 
-from collections.abc import Iterator
+import math
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import polars as pl
 
 from service.errors import InvalidInput
 from service.tabular.cells import CELLS_PER_BLOCK, Place, at
-from service.tabular.collecting import as_floats
+from service.tabular.collecting import SMALL_MISSING, as_floats
 from service.tabular.dates import DAY, NO_TIME
 from service.tabular.names import quoted
 from service.tabular.options import DateOrder
@@ -21,7 +21,12 @@ EXACT_INTEGERS = 2**53
 _TOP_LEVELS = 5
 # An Enum's levels are repeated in the stored file's schema, which is read whenever it is opened.
 _MOST_ENUM_LEVELS = 5_000
-_INTEGER_TYPES = [(2**7, np.int8), (2**15, np.int16), (2**31, np.int32), (2**63, np.int64)]
+_INTEGER_TYPES = [
+    (2**7, pl.Int8, np.int8),
+    (2**15, pl.Int16, np.int16),
+    (2**31, pl.Int32, np.int32),
+    (2**63, pl.Int64, np.int64),
+]
 
 
 class Typed(NamedTuple):
@@ -29,70 +34,99 @@ class Typed(NamedTuple):
     column: Column
 
 
-def infinite_value(name: str, place: str) -> InvalidInput:
-    return InvalidInput(
-        "infinite_value",
-        f"Column {quoted(name)} holds infinity on {place}. Replace it, or add `inf` and `-inf` "
-        "to `missing`.",
-    )
-
-
 def number_columns(
     names: list[str], arrays: list[np.ndarray], place: Place, threads: int
 ) -> list[Typed]:
     """Many columns at a time, since in a wide table the calls would cost more than the cells."""
     step = max(CELLS_PER_BLOCK // len(arrays[0]), 1) if arrays else 1
+    groups = []
+    for small in (True, False):
+        alike = [i for i, values in enumerate(arrays) if (values.dtype == np.int16) == small]
+        groups += [alike[start : start + step] for start in range(0, len(alike), step)]
 
-    def group(start: int) -> list[Typed]:
-        floats = [as_floats(values) for values in arrays[start : start + step]]
-        return list(_number_columns(names[start : start + step], floats, place))
+    def describe(group: list[int]) -> list[Typed]:
+        ordered = np.stack([arrays[index] for index in group])
+        ordered.sort(axis=1)
+        facts = (_small_facts if ordered.dtype == np.int16 else _float_facts)(ordered)
+        rows = zip(*(fact.tolist() for fact in facts), strict=True)
+        return [
+            _number_column(names[index], arrays[index], _Facts(*row), place)
+            for index, row in zip(group, rows, strict=True)
+        ]
 
-    return list(chain.from_iterable(mapped(group, range(0, len(arrays), step), threads)))
+    results = chain.from_iterable(mapped(describe, groups, threads))
+    typed = dict(zip(chain.from_iterable(groups), results, strict=True))
+    return [typed[index] for index in range(len(arrays))]
 
 
-def _number_columns(names: list[str], arrays: list[np.ndarray], place: Place) -> Iterator[Typed]:
-    ordered = np.stack(arrays)
-    ordered.sort(axis=1)  # NaN goes last.
+class _Facts(NamedTuple):
+    n_present: int
+    n_distinct: int
+    low: float
+    high: float
+    mean: float
+    whole: bool
+
+
+def _small_facts(ordered: np.ndarray) -> tuple[np.ndarray, ...]:
+    """`_Facts` for each sorted row of int16, where the missing values come first."""
     n_rows = ordered.shape[1]
-    present = n_rows - np.count_nonzero(np.isnan(ordered), axis=1)
-    distinct = np.count_nonzero(ordered[:, 1:] > ordered[:, :-1], axis=1) + (present > 0)
+    absent = _count(ordered == SMALL_MISSING)
+    distinct = _count(ordered[:, 1:] > ordered[:, :-1]) + (absent == 0)
+    lows = ordered[np.arange(len(ordered)), np.minimum(absent, n_rows - 1)]
+    sums = ordered.sum(axis=1, dtype=np.int64) - absent * SMALL_MISSING
+    means = sums / np.maximum(n_rows - absent, 1)
+    return n_rows - absent, distinct, lows, ordered[:, -1], means, absent < n_rows
+
+
+def _float_facts(ordered: np.ndarray) -> tuple[np.ndarray, ...]:
+    """`_Facts` for each sorted row of float64, where the missing values come last."""
+    absent = np.isnan(ordered)
+    present = ordered.shape[1] - _count(absent)
+    distinct = _count(ordered[:, 1:] > ordered[:, :-1]) + (present > 0)
     lows, highs = ordered[:, 0].copy(), ordered[np.arange(len(ordered)), present - 1]
-    largest = np.maximum(-lows, highs)
-    for index in np.flatnonzero(np.isinf(largest)):
-        raise infinite_value(names[index], place(int(np.isinf(arrays[index]).argmax())))
     whole = ~(np.floor(ordered) < ordered).any(axis=1) & (present > 0)
+    ordered[absent] = 0
     # Dividing first keeps a sum of huge values finite.
     ordered /= np.maximum(present, 1)[:, None]
-    with np.errstate(over="ignore"):
-        means = np.clip(ordered.sum(axis=1, where=ordered == ordered), lows, highs)
+    with np.errstate(over="ignore", invalid="ignore"):
+        means = np.clip(ordered.sum(axis=1), lows, highs)
+    return present, distinct, lows, highs, means, whole
 
-    facts = (present, distinct, lows, highs, largest, means, whole)
-    for name, values, (count, n_distinct, low, high, size, mean, integral) in zip(
-        names, arrays, zip(*(fact.tolist() for fact in facts), strict=True), strict=True
-    ):
-        if integral and size <= EXACT_INTEGERS:
-            series = _integer_series(name, values, size, count < n_rows)
-            low, high = int(low), int(high)
-        else:
-            series = pl.Series(name, values, nan_to_null=count < n_rows)
-        profile: dict[str, Any] = {"min": low, "max": high, "mean": mean} if count else {}
-        column = Column(
-            name=name,
-            kind="numeric",
-            n_missing=n_rows - count,
-            n_distinct=n_distinct,
-            integral=integral,
-            **profile,
+
+def _count(mask: np.ndarray) -> np.ndarray:
+    # Row by row is many times faster than with `axis`.
+    return np.array([np.count_nonzero(row) for row in mask])
+
+
+def _number_column(name: str, values: np.ndarray, facts: _Facts, place: Place) -> Typed:
+    n_missing, size = len(values) - facts.n_present, max(-facts.low, facts.high)
+    if size == math.inf:
+        raise InvalidInput(
+            "infinite_value",
+            f"Column {quoted(name)} holds infinity on {place(int(np.isinf(values).argmax()))}. "
+            "Replace it, or add `inf` and `-inf` to `missing`.",
         )
-        yield Typed(series, column)
-
-
-def _integer_series(name: str, values: np.ndarray, size: float, has_missing: bool) -> pl.Series:
-    dtype = next(dtype for bound, dtype in _INTEGER_TYPES if size < bound)
-    if has_missing:
-        narrow = pl.Series(np.empty(0, dtype)).dtype
-        return pl.Series(name, values, nan_to_null=True).cast(narrow)
-    return pl.Series(name, values.astype(dtype))
+    low, high = facts.low, facts.high
+    if facts.whole and size <= EXACT_INTEGERS:
+        low, high = int(low), int(high)
+        _, dtype, array_type = next(entry for entry in _INTEGER_TYPES if size < entry[0])
+        if n_missing:
+            series = pl.Series(name, as_floats(values), nan_to_null=True).cast(dtype)
+        else:
+            series = pl.Series(name, values.astype(array_type, copy=False))
+    else:
+        series = pl.Series(name, as_floats(values), nan_to_null=n_missing > 0)
+    profile: dict[str, Any] = {"min": low, "max": high, "mean": facts.mean}
+    column = Column(
+        name=name,
+        kind="numeric",
+        n_missing=n_missing,
+        n_distinct=facts.n_distinct,
+        integral=facts.whole,
+        **(profile if facts.n_present else {}),
+    )
+    return Typed(series, column)
 
 
 def level_column(name: str, levels: pl.Series, codes: np.ndarray) -> Typed:

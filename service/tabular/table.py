@@ -17,6 +17,7 @@ Kind = Literal["numeric", "categorical", "datetime"]
 TimeKind = Literal["date", "timestamp", "time"]
 
 _METADATA_KEY = "forest_service"
+_WIDE = 1_000
 _CELLS_PER_ROW_GROUP = 2_000_000
 
 
@@ -75,14 +76,18 @@ class Table:
         description = _Description(
             n_rows=self.n_rows, columns=self.columns, conventions=self.conventions
         )
+        metadata = {_METADATA_KEY: description.model_dump_json(exclude_defaults=True)}
         file = io.BytesIO()
-        self.frame.write_parquet(
-            file,
-            compression="lz4",
-            statistics=False,
-            row_group_size=max(_CELLS_PER_ROW_GROUP // self.frame.width, 65_536),
-            metadata={_METADATA_KEY: description.model_dump_json(exclude_defaults=True)},
-        )
+        if self.frame.width > _WIDE:
+            _write_wide(self.frame, file, metadata)
+        else:
+            self.frame.write_parquet(
+                file,
+                compression="lz4",
+                statistics=False,
+                row_group_size=max(_CELLS_PER_ROW_GROUP // self.frame.width, 16_384),
+                metadata=metadata,
+            )
         return file.getvalue()
 
     def rows(self, offset: int, limit: int) -> list[dict[str, Any]]:
@@ -120,6 +125,19 @@ class StoredTable:
     def rows(self, offset: int, limit: int) -> list[dict[str, Any]]:
         offset = min(offset, self.n_rows)
         return _json_rows(pl.scan_parquet(self._blob).slice(offset, limit).collect())
+
+
+def _write_wide(frame: pl.DataFrame, file: io.BytesIO, metadata: dict[str, str]) -> None:
+    """Polars holds buffers for all columns at once; PyArrow writes one column after another."""
+    import pyarrow.parquet as pq
+
+    table = frame.to_arrow()
+    repetitive = [name for name, dtype in frame.schema.items() if not dtype.is_float()]
+    with pq.ParquetWriter(
+        file, table.schema, compression="lz4", use_dictionary=repetitive, write_statistics=False
+    ) as writer:
+        writer.write_table(table)
+        writer.add_key_value_metadata(metadata)
 
 
 def _json_rows(frame: pl.DataFrame) -> list[dict[str, Any]]:

@@ -26,7 +26,10 @@ _REFERENCE = r"""\sr\s*=\s*["']([A-Za-z]*[0-9]+)"""
 def check_workbook(data: bytes, settings: Settings) -> None:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         parts = archive.infolist()
-        if not any(part.filename.lower().endswith("workbook.xml") for part in parts):
+        # The decoder would also open xls, xlsb and ods files, which are not measured here.
+        names = {part.filename.lower().rpartition("/")[2] for part in parts}
+        other = names & {"workbook.bin", "content.xml"} or not data.startswith(b"PK")
+        if other or "workbook.xml" not in names:
             raise InvalidInput(
                 "unsupported_format",
                 "The file is a zip archive, but not an xlsx workbook. Unpack it, or save the "
@@ -40,7 +43,7 @@ def check_workbook(data: bytes, settings: Settings) -> None:
                 lengths = _string_lengths(_tags(archive, part))
         # Every part, since a sheet may have any name. Reading one also proves its stated size.
         for part in parts:
-            _check_sheet(_tags(archive, part), lengths, len(data), settings)
+            _check_part(_tags(archive, part), lengths, len(data), settings)
 
 
 def _tags(archive: zipfile.ZipFile, part: zipfile.ZipInfo) -> Iterator[pl.Series]:
@@ -67,11 +70,17 @@ def _string_lengths(pieces: Iterator[pl.Series]) -> np.ndarray:
     return np.append(np.diff(np.concatenate(starts), append=total), 0)
 
 
-def _check_sheet(
+def _check_part(
     pieces: Iterator[pl.Series], lengths: np.ndarray, file_size: int, settings: Settings
 ) -> None:
     row = column = height = width = text = 0.0
     for tags in pieces:
+        # The decoder sets aside room for as many shared strings as the file claims to have.
+        claims = tags.filter(tags.str.contains("uniqueCount", literal=True))
+        claimed = _number(claims.str.extract(r"uniqueCount\s*=[^0-9>]*([0-9]+)").drop_nulls())
+        size = claimed.max(initial=0) * _BYTES_PER_CELL
+        check_decoded(size, "its shared strings", file_size, settings)
+
         tags = tags.filter(matches(tags, _PREFIX + r"(?:c|row|v)[\s>/]"))
         if not len(tags):
             continue

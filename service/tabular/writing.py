@@ -6,6 +6,8 @@ from typing import IO, Literal
 
 import polars as pl
 
+from service.tabular.series import as_numbers
+
 # A spreadsheet runs text that starts with one of these. Signed numbers and bare signs are harmless.
 _FORMULA = r"^(?:[\t\r]|\s*[=@+\-])"
 _HARMLESS = r"^\s*(?:[+\-]+|[=@]|[+\-][$€£]?[0-9.,]+(?:[eE][+\-]?[0-9]+)?%?)\s*$"
@@ -37,13 +39,15 @@ def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
 
 def _defused(frame: pl.DataFrame) -> pl.DataFrame:
     names = _defused_text(pl.Series(frame.columns, dtype=pl.String))
-    return pl.DataFrame(
-        (
-            _defused_text(series.alias("").cast(pl.String))
-            if series.dtype in (pl.String, pl.Enum, pl.Categorical)
-            else series
-        ).alias(name)
-        for name, series in zip(names, frame, strict=True)
+    columns = zip(names, frame, strict=True)
+    return pl.DataFrame([_for_csv(series.alias("")).alias(name) for name, series in columns])
+
+
+def _for_csv(series: pl.Series) -> pl.Series:
+    if series.dtype in (pl.String, pl.Enum, pl.Categorical):
+        return _defused_text(series.cast(pl.String))
+    return (
+        pl.Series(as_numbers(series), nan_to_null=True) if series.dtype == pl.Duration else series
     )
 
 

@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from service.tabular.table import StoredTable
 from service.tabular.writing import write_table
 
 MOMENT = datetime(2024, 1, 2, 3, 4, 5)
@@ -51,6 +52,10 @@ def test_parquet_types(columns, encoder_for, score, files, value, kind, expected
     encoder = encoder_for(data)
     as_json = encoder.encode_columns({"x": [expected, None]}).matrix
     np.testing.assert_array_equal(score(encoder, data)[0], as_json)
+    for output in ("csv", "parquet"):
+        file = io.BytesIO()
+        write_table([score(encoder, data, keep=["x"])[2].with_columns(k=1)], file, output)
+        assert columns(file.getvalue())["k"] == [1, 1]
     assert np.isnan(as_json[0, 0]) == (expected is None)
 
 
@@ -155,3 +160,14 @@ def test_output_is_safe_as_csv_and_exact_as_parquet():
         "n": [-1.5] * 20,
     }
     assert pl.read_parquet(parquet.getvalue()).equals(pl.concat([frame, frame]))
+
+
+def test_a_wide_table_is_stored_like_any_other(read):
+    names = [f"c{position}" for position in range(1_200)]
+    rows = ["1.5,a,2024-01-02,true,7,10:30", "2.5,,2024-01-03,,,11:00"]
+    content = "\n".join([",".join(names), *(",".join([row] * 200) for row in rows)])
+    table = read(content)
+    stored = StoredTable(table.to_parquet())
+    assert stored.columns == table.columns
+    assert stored.select().frame.equals(table.frame)
+    assert stored.select(["c1195"]).frame.dtypes == [pl.Enum(["a"])]

@@ -72,6 +72,9 @@ def test_small_files_that_decode_to_gigabytes(files, tmp_path):
             lambda xml: xml.replace(b' r="A1000001"', b""),
         ),
         "shared.xlsx": rewritten(repeated, "shared", lambda xml: xml.replace(b"QQ", b"a" * 10**6)),
+        "claimed.xlsx": rewritten(
+            repeated, "shared", lambda xml: xml.replace(b'Count="1"', b'Count="99999999999"')
+        ),
         "dictionary.parquet": files.parquet({"x": long_text}, store_schema=False),
         "runs.parquet": constant_parquet(12),
         "short_rows.csv": b"a," * 20_000 + b"b\n" + b"1\n" * 100_000,
