@@ -3,10 +3,8 @@
 Exits with 1 unless no job is lost or doubled, no request fails, and memory stays flat.
 """
 
-import argparse
 import os
 import random
-import socket
 import statistics
 import subprocess
 import sys
@@ -14,14 +12,17 @@ import tempfile
 import threading
 import time
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack
 from pathlib import Path
 
-import httpx
 import numpy as np
 import polars as pl
 import psutil
+
+from benchmarks.live import Client, live_service
+from benchmarks.report import options_parser
 
 SEEDS = 5
 JOBS_IN_FLIGHT = 12
@@ -30,44 +31,15 @@ ROWS = {"rows": [{f"column_{index}": 0.1 * index for index in range(10)}]}
 
 
 class Soak:
-    def __init__(self, folder: Path, database_url: str, log: int) -> None:
-        self.folder = folder
-        self.log = log
-        self.environment = os.environ | {
-            "FOREST_DATABASE_URL": database_url,
-            "FOREST_LEASE_SECONDS": "3",
-            "FOREST_THREADS": "1",
-            "FOREST_CACHE_BYTES": str(16 << 20),
-        }
-        self.started: list[subprocess.Popen] = []
-        self.statuses: Counter[int] = Counter()
+    """The client raises on any error, so one failed request ends the run."""
+
+    def __init__(self, client: Client, start_worker: Callable[[], subprocess.Popen]) -> None:
+        self.client = client
+        self.start_worker = start_worker
         self.done = threading.Event()
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
-        self.client = httpx.Client(
-            base_url=f"http://127.0.0.1:{self.port}", timeout=90, trust_env=False
-        )
-
-    def start(self, *arguments: str) -> subprocess.Popen:
-        command = [sys.executable, "-m", "service", *arguments]
-        self.started.append(
-            subprocess.Popen(command, cwd=self.folder, env=self.environment, stderr=self.log)
-        )
-        return self.started[-1]
-
-    def serve(self) -> subprocess.Popen:
-        api = self.start("serve", "--no-worker", "--port", str(self.port))
-        while api.poll() is None:
-            with suppress(httpx.TransportError):
-                if self.client.get("/health/ready").is_success:
-                    return api
-            time.sleep(0.1)
-        raise SystemExit("The service did not start.")
 
     def call(self, method: str, path: str, **options: object) -> dict:
-        response = self.client.request(method, path, **options)
-        self.statuses[response.status_code] += 1
-        return response.raise_for_status().json()
+        return self.client.request(method, path, **options).json()
 
     def run_job(self, dataset_id: str, number: int) -> dict:
         params = {"random_state": number % SEEDS, "n_estimators": 200}
@@ -92,7 +64,7 @@ class Soak:
             jobs = self.call("GET", "/v1/jobs?limit=100")["items"]
             if not any(job["status"] == "running" and job["attempt"] > 1 for job in jobs):
                 workers.pop(draw.randrange(len(workers))).kill()
-                workers.append(self.start("worker"))
+                workers.append(self.start_worker())
                 count += 1
         return count
 
@@ -113,17 +85,16 @@ class Soak:
         return ids
 
     def run(self, n_jobs: int, n_workers: int, seed: int) -> dict[str, bool]:
-        api = self.serve()
         # One worker is spared, to show what memory does over a whole run.
-        spared, *workers = (self.start("worker") for _ in range(n_workers))
-        dataset_id = self.call("POST", "/v1/datasets", content=table(seed))["id"]
+        spared, *workers = (self.start_worker() for _ in range(n_workers))
+        dataset_id = self.client.upload(table(seed))
         self.run_job(dataset_id, 0)
         models_before, began = self.model_ids(), time.monotonic()
         with ThreadPoolExecutor(4) as background, ThreadPoolExecutor(JOBS_IN_FLIGHT) as users:
             predictions = background.submit(self.keep_predicting)
             kills = background.submit(self.keep_killing, workers, random.Random(seed))
             memory = {
-                "API": background.submit(self.watch_memory, api),
+                "API": background.submit(self.watch_memory, self.client.process),
                 "worker": background.submit(self.watch_memory, spared),
             }
             try:
@@ -137,9 +108,8 @@ class Soak:
                 answer = self.call("POST", f"/v1/models/{job['model_id']}/predict", json=ROWS)
                 answers[number % SEEDS].add(answer["predictions"][0])
         print(f"{n_jobs} jobs on {n_workers} workers in {time.monotonic() - began:.0f} s")
-        print(f"{kills.result()} kills, {predictions.result()} predictions")
+        print(f"{kills.result()} kills, {predictions.result()} predictions, no failed request")
         print("jobs by attempts:", dict(Counter(job["attempt"] for job in jobs)))
-        print("answers by status:", dict(self.statuses))
         sizes = {name: watch.result() for name, watch in memory.items()}
         for name, (early, late) in sizes.items():
             print(f"{name} memory: {early:.0f} MB in the second quarter, {late:.0f} MB in the last")
@@ -151,29 +121,41 @@ class Soak:
         }
 
 
-def table(seed: int) -> bytes:
+def table(seed: int) -> pl.DataFrame:
     generator = np.random.default_rng(seed)
     values = generator.normal(size=(5000, 10))
     target = values[:, 0] * values[:, 1] + values[:, 2] + generator.normal(size=len(values))
-    return pl.DataFrame(values).with_columns(y=target).write_csv().encode()
+    return pl.DataFrame(values).with_columns(y=target)
 
 
 def main(argv: list[str]) -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks soak", description=__doc__)
+    parser = options_parser(__doc__)
     parser.add_argument("--jobs", type=int, default=200)
     parser.add_argument("--workers", type=int, default=4)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--database-url", default="sqlite:///forest.db", help="a scratch database")
-    parser.add_argument("--log", default=os.devnull, help="a file for the processes' logs")
-    arguments = parser.parse_args(argv)
-    with tempfile.TemporaryDirectory() as folder, open(arguments.log, "ab") as log:
-        soak = Soak(Path(folder), arguments.database_url, log.fileno())
-        try:
-            verdicts = soak.run(arguments.jobs, arguments.workers, arguments.seed)
-        finally:
-            for process in soak.started:
-                process.kill()
-                process.wait()
+    options = parser.parse_args(argv)
+    environment = {
+        "FOREST_DATABASE_URL": options.database_url,
+        "FOREST_THREADS": str(max(options.threads // options.workers, 1)),
+        "FOREST_LEASE_SECONDS": "3",
+        # Small enough to fill early, after which the API's memory should stand still.
+        "FOREST_CACHE_BYTES": str(16 << 20),
+    }
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        client = stack.enter_context(live_service("--no-worker", folder=folder, **environment))
+
+        def start_worker() -> subprocess.Popen:
+            command = [sys.executable, "-m", "service", "worker"]
+            worker = subprocess.Popen(
+                command, cwd=folder, env=os.environ | environment, stderr=subprocess.DEVNULL
+            )
+            stack.enter_context(worker)
+            stack.callback(worker.kill)
+            return worker
+
+        verdicts = Soak(client, start_worker).run(options.jobs, options.workers, options.seed)
     for claim, holds in verdicts.items():
         print(f"{'ok  ' if holds else 'FAIL'} {claim}")
     if not all(verdicts.values()):

@@ -152,7 +152,9 @@ class Blobs:
             self.purge(ids)
 
     def _purge(self, blob_id: str) -> None:
-        condemned = select(BlobRow.id).where(BlobRow.id == blob_id, BlobRow.expires_at == CONDEMNED)
+        condemned = select(BlobRow.size_bytes).where(
+            BlobRow.id == blob_id, BlobRow.expires_at == CONDEMNED
+        )
         of_blob = ChunkRow.blob_id == blob_id
         # From the end, where SQLite can cut the file short without moving other pages.
         last_positions = (
@@ -164,15 +166,19 @@ class Blobs:
         while True:
             with self._database.write() as connection:
                 began = time.monotonic()
-                if connection.scalar(condemned.with_for_update()) is None:
+                size_bytes = connection.scalar(condemned.with_for_update())
+                if size_bytes is None:
                     return
                 deleted = connection.execute(
                     delete(ChunkRow).where(of_blob, ChunkRow.position.in_(last_positions))
                 )
                 if deleted.rowcount < CHUNKS_PER_TRANSACTION:
                     connection.execute(delete(BlobRow).where(BlobRow.id == blob_id))
-                    return
+                    break
             self._let_others_write(began)
+        # Smaller blobs can wait for the database's own housekeeping.
+        if size_bytes > CHUNK_BYTES:
+            self._database.reclaim(ChunkRow.__tablename__)
 
     def _let_others_write(self, began: float) -> None:
         # SQLite's waiters poll and do not queue, so back-to-back transactions would starve them.

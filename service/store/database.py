@@ -102,7 +102,7 @@ class Database:
             # Faults of a statement, which waiting would not cure.
             raise
         except exc.DBAPIError as error:
-            raise describe_failure(error.orig) from error
+            raise describe_failure(error.orig) from error.orig
         except exc.TimeoutError as error:
             raise Unavailable(
                 "database_busy", "Every database connection is in use. Try again shortly."
@@ -124,6 +124,12 @@ class Database:
         """Make the rest of an open transaction serial."""
         if not self.is_sqlite:
             connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({ADVISORY_LOCK})")
+
+    def reclaim(self, table: str) -> None:
+        """Free the space of deleted rows now. SQLite does so at each commit."""
+        if not self.is_sqlite:
+            with self.read() as connection:
+                connection.exec_driver_sql(f"VACUUM (SKIP_LOCKED) {table}")
 
     def close(self) -> None:
         self.engine.dispose()

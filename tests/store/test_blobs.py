@@ -101,8 +101,6 @@ def test_deleted_data_frees_its_space(store, sql, model):
     def size():
         if store.database.is_sqlite:
             return Path(store.database.url.database).stat().st_size
-        with store.database.read() as connection:
-            connection.exec_driver_sql("VACUUM blob_chunks")
         return sql("SELECT pg_total_relation_size('blob_chunks')")
 
     data = random.Random(0).randbytes(20_000_000)
