@@ -13,6 +13,7 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import islice
+from operator import length_hint
 from typing import Any
 
 from service.errors import ServiceError
@@ -20,7 +21,10 @@ from service.errors import ServiceError
 CONNECT_SECONDS = 10
 WORKER_WAIT_SECONDS = 60
 POLL_SECONDS = 0.25
-TASKS_PER_THREAD = 3
+TASKS_PER_THREAD = 2
+# A task costs tens of milliseconds to schedule and fetch, so quick items travel in batches.
+TASK_SECONDS = 0.25
+MAX_BATCH = 256
 MAX_LOSSES = 3
 
 
@@ -73,15 +77,18 @@ class Parcel:
 
 @dataclass
 class Task:
-    item: Any
+    items: list[Any]
     worker: str = ""
     future: Any = None
     losses: int = 0
-    result: Any = None
+    results: list[Any] = field(default_factory=list)
+    seconds: float = 0.0
 
 
-def run_task(function: Callable[[Any, Any], Any], value: Parcel, item: Parcel) -> Any:
-    return function(value.content, item.content)
+def run_task(function: Callable[[Any, Any], Any], value: Parcel, items: Parcel) -> Parcel:
+    started = time.perf_counter()
+    results = [function(value.content, item) for item in items.content]
+    return Parcel((results, time.perf_counter() - started))
 
 
 class DaskExecutor:
@@ -99,10 +106,14 @@ class DaskExecutor:
     ) -> Generator[Any, None, None]:
         remaining = iter(items)
         tasks: deque[Task] = deque()
+        batch = 1
         try:
             while True:
-                room = TASKS_PER_THREAD * sum(self._workers().values()) - len(tasks)
-                tasks.extend(map(Task, islice(remaining, max(room, 0))))
+                window = TASKS_PER_THREAD * sum(self._workers().values())
+                # Near the end, batches shrink so that every thread keeps some work.
+                size = min(batch, max(length_hint(remaining, MAX_BATCH * window) // window, 1))
+                while len(tasks) < window and (chunk := list(islice(remaining, size))):
+                    tasks.append(Task(chunk))
                 if not tasks:
                     return
                 for task in tasks:
@@ -110,7 +121,10 @@ class DaskExecutor:
                         self._submit(task, tasks, function, shared)
                 self._check()
                 if self._settle(tasks[0]):
-                    yield tasks.popleft().result
+                    done = tasks.popleft()
+                    pace = len(done.items) / max(done.seconds, 1e-6)
+                    batch = min(max(int(pace * TASK_SECONDS), 1), MAX_BATCH)
+                    yield from done.results
         finally:
             # Dask cancels a task once nobody holds its future.
             for task in tasks:
@@ -124,7 +138,7 @@ class DaskExecutor:
         if task.future.done() and not self._is_lost(task):
             # The worker can still die before its result is fetched.
             with suppress(CancelledError):
-                task.result = task.future.result()
+                task.results, task.seconds = task.future.result().content
                 return True
         return False
 
@@ -154,7 +168,7 @@ class DaskExecutor:
                 time.sleep(POLL_SECONDS)
                 continue
             task.future = self._client.submit(
-                run_task, function, copy, Parcel(task.item), workers=[task.worker], pure=False
+                run_task, function, copy, Parcel(task.items), workers=[task.worker], pure=False
             )
             return
         raise ServiceError(

@@ -57,12 +57,12 @@ def test_a_killed_worker_loses_no_result(cluster):
     [victim] = cluster.add_workers(1)
     totals = []
     with connect(cluster.address, carry_on) as executor:
-        for total, pid in executor.map(adder(), executor.share((100,)), range(60)):
+        for total, pid in executor.map(adder(), executor.share((100,)), range(150)):
             totals.append(total)
             if pid == victim.pid:
                 victim.kill()
     assert victim.popen.returncode == -signal.SIGKILL
-    assert totals == list(range(100, 160))
+    assert totals == list(range(100, 250))
 
 
 @pytest.mark.parametrize("failure", [ServiceError("code", "detail"), TimeoutError("own")])
