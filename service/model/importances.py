@@ -33,7 +33,7 @@ def importances_of(
         message = f"{NO_OOB_ROWS} these are impurity importances, which favour many-valued columns."
         return impurity.model_copy(update={"warnings": [Notice("no_oob_rows", message)]}), impurity
     random, rows = np.random.default_rng(0), np.flatnonzero(weights).astype(np.int32)
-    size = min(len(rows), 10 * LEAST_PROBE_ROWS)
+    size = min(len(rows), 4 * LEAST_PROBE_ROWS)
     probed = [member._replace(probe=random.choice(rows, size, replace=False)) for member in members]
     message = f"{NO_OOB_ROWS} columns were shuffled among training rows, which flatters them."
     return by_permutation(fitter, probed, names, [Notice("no_oob_rows", message)]), impurity

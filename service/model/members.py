@@ -11,7 +11,7 @@ from service.forest.votes import Votes
 from service.model.linear import Linear, Terms, fit_coefficients
 
 # Permutation importance tries each member on at least this many of its OOB rows, or this share.
-LEAST_PROBE_ROWS, PROBE_SHARE = 400, 1 / 32
+LEAST_PROBE_ROWS, PROBE_SHARE = 1_000, 1 / 32
 
 
 class Site(NamedTuple):
