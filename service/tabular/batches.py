@@ -12,12 +12,12 @@ from service.tabular.body import Body
 from service.tabular.cells import Grid, plain
 from service.tabular.delimited import delimited_grid
 from service.tabular.encoding import Encoded, Encoder
-from service.tabular.formats import find_format
+from service.tabular.formats import find_format, no_rows
 from service.tabular.header import column_names, find_header
 from service.tabular.json_rows import json_batches, json_keys, text_series
 from service.tabular.levels import spelled
 from service.tabular.limits import check_cells
-from service.tabular.names import Names, no_rows
+from service.tabular.names import Names
 from service.tabular.options import ReadOptions
 from service.tabular.parquet import ParquetFile
 from service.tabular.series import as_times

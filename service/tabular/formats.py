@@ -1,8 +1,9 @@
-"""Telling a file's format."""
+"""Telling a file's format, and what to say when it holds no usable table."""
 
 import re
 
-from service.errors import InvalidInput
+from service.errors import InvalidInput, Notice
+from service.tabular.names import listed, quoted
 from service.tabular.options import Format, ReadOptions
 
 _SIGNATURES: dict[bytes, Format] = {b"PAR1\x15": "parquet", b"PK\x03\x04": "xlsx"}
@@ -43,3 +44,15 @@ def find_format(
     ):
         return "json"
     return "csv"
+
+
+def nested_columns(names: list[str]) -> list[Notice]:
+    message = (
+        "Columns of lists, objects or bytes cannot be features, and were left out: "
+        f"{listed(map(quoted, names))}. Flatten them to use them."
+    )
+    return [Notice("unsupported_columns", message)] if names else []
+
+
+def no_rows() -> InvalidInput:
+    return InvalidInput("no_rows", "The file has no rows of data. Send at least one.")

@@ -10,9 +10,9 @@ import polars as pl
 from service.errors import InvalidInput
 from service.settings import Settings
 from service.tabular.cells import CELLS_PER_BLOCK, NATIVE, Block, Grid
+from service.tabular.formats import nested_columns
 from service.tabular.levels import spelled
 from service.tabular.limits import check_cells, check_columns, check_json_depth, refusing_damage
-from service.tabular.names import nested_columns
 from service.tabular.options import ReadOptions
 from service.tabular.text import text_pieces
 

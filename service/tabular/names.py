@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from functools import cached_property
 
-from service.errors import InvalidInput, Notice
+from service.errors import InvalidInput
 
 # What is trimmed: white space, and the invisible marks that come along with pasted text.
 BLANKS = (
@@ -28,18 +28,6 @@ def listed(items: Iterable[object], most: int = 5) -> str:
     texts = [str(item) for item in items]
     rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest
-
-
-def nested_columns(names: list[str]) -> list[Notice]:
-    message = (
-        "Columns of lists, objects or bytes cannot be features, and were left out: "
-        f"{listed(map(quoted, names))}. Flatten them to use them."
-    )
-    return [Notice("unsupported_columns", message)] if names else []
-
-
-def no_rows() -> InvalidInput:
-    return InvalidInput("no_rows", "The file has no rows of data. Send at least one.")
 
 
 class Names:

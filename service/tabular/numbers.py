@@ -8,6 +8,8 @@ import polars as pl
 from service.tabular.cells import NATIVE, at, matches
 from service.tabular.options import DecimalMark
 
+# Up to here a float64 holds every whole number.
+EXACT_INTEGERS = 2**53
 # Whole numbers from here on have 16 digits.
 CODE_MAGNITUDE = 1e15
 CODE = r"^(?:0[0-9]+|[+-]?[0-9]{16,})$"

@@ -12,6 +12,7 @@ import polars as pl
 
 from service.settings import Settings
 from service.tabular.cells import CELLS_PER_BLOCK
+from service.tabular.formats import nested_columns
 from service.tabular.header import column_names
 from service.tabular.limits import (
     BYTES_PER_CELL,
@@ -20,7 +21,6 @@ from service.tabular.limits import (
     check_decoded,
     refusing_damage,
 )
-from service.tabular.names import nested_columns
 
 _FEWEST_BATCH_ROWS = 512
 
@@ -50,50 +50,57 @@ class ParquetFile:
 
     def batches(self, positions: list[int]) -> Iterator[list[pl.Series]]:
         """The columns at these distinct positions, some rows at a time. The Series are unnamed."""
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
         ordered = sorted(positions)
-        leaves = [self._leaves[position] for position in ordered]
+        texts = [position for position in ordered if self._is_text[position]]
+        size = 0.0
         with refusing_damage("Parquet"):
-            prefixed = self._check_footer(leaves)
-            texts = {self._leaves[position] for position in ordered if self._is_text[position]}
-            # As dictionaries, so that a long text is not copied for each row that repeats it.
-            reader = pq.ParquetReader()
-            reader.open(
-                pa.BufferReader(self._data),
-                metadata=self._metadata,
-                read_dictionary=sorted(texts - prefixed),
-            )
-            step = _FEWEST_BATCH_ROWS
-            if not prefixed:
-                step = min(max(4 * CELLS_PER_BLOCK // len(leaves), step), 131_072)
-            size = 0.0
-            for batch in reader.iter_batches(step, range(self._metadata.num_row_groups), leaves):
+            self._check_footer(len(ordered))
+            for batch in self._record_batches(ordered, texts):
                 batch.validate(full=True)
                 columns = dict(zip(ordered, _series(batch), strict=True))
-                size += batch.num_rows * len(leaves) * BYTES_PER_CELL
-                for position in ordered:
-                    if self._is_text[position]:
-                        size += columns[position].str.len_bytes().cast(pl.Int64).sum()
+                size += batch.num_rows * len(ordered) * BYTES_PER_CELL
+                for position in texts:
+                    size += float(columns[position].str.len_bytes().cast(pl.Float64).sum())
                 check_decoded(size, "its cells and their text", len(self._data), self._settings)
                 if batch.num_rows:
                     yield [columns[position] for position in positions]
 
-    def _check_footer(self, leaves: list[int]) -> set[int]:
-        """Refuses what the footer shows to be too large; returns the delta-encoded text leaves."""
+    def _check_footer(self, n_columns: int) -> None:
+        # Row groups only: asking PyArrow about a damaged column chunk aborts the process.
         groups = [self._metadata.row_group(i) for i in range(self._metadata.num_row_groups)]
         n_rows = sum(max(group.num_rows, 0) for group in groups)
-        check_cells(n_rows, len(leaves), len(self._data), self._settings)
-        size, prefixed = 0, set()
-        for group in groups:
-            for leaf in leaves:
-                chunk = group.column(leaf)
-                size += max(chunk.total_uncompressed_size, 0)
-                if any(encoding.endswith("BYTE_ARRAY") for encoding in chunk.encodings):
-                    prefixed.add(leaf)
+        check_cells(n_rows, n_columns, len(self._data), self._settings)
+        size = sum(max(group.total_byte_size, 0) for group in groups)
         check_decoded(size, "its pages, unpacked", len(self._data), self._settings)
-        return prefixed
+
+    def _record_batches(self, positions: list[int], texts: list[int]) -> Iterator[Any]:
+        """Text comes as dictionaries, so that a long one is not copied for each row that has it."""
+        step = min(max(4 * CELLS_PER_BLOCK // len(positions), _FEWEST_BATCH_ROWS), 131_072)
+        done = 0
+        try:
+            for batch in self._decode(positions, texts, step):
+                yield batch
+                done += batch.num_rows
+        except OSError as error:
+            if "Not yet implemented" not in str(error):
+                raise
+            # Delta-encoded text cannot be read in that way, so small batches bound it instead.
+            for batch in self._decode(positions, [], _FEWEST_BATCH_ROWS):
+                yield batch.slice(min(done, batch.num_rows))
+                done = max(done - batch.num_rows, 0)
+
+    def _decode(self, positions: list[int], as_dictionaries: list[int], step: int) -> Iterator[Any]:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        reader = pq.ParquetReader()
+        reader.open(
+            pa.BufferReader(self._data),
+            metadata=self._metadata,
+            read_dictionary=[self._leaves[position] for position in as_dictionaries],
+        )
+        leaves = [self._leaves[position] for position in positions]
+        yield from reader.iter_batches(step, range(self._metadata.num_row_groups), leaves)
 
 
 def _is_text(kind: Any) -> bool:

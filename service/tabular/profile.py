@@ -12,12 +12,11 @@ from service.tabular.cells import CELLS_PER_BLOCK, Place, at
 from service.tabular.collecting import SMALL_MISSING, as_floats
 from service.tabular.dates import DAY, NO_TIME
 from service.tabular.names import quoted
+from service.tabular.numbers import EXACT_INTEGERS
 from service.tabular.options import DateOrder
 from service.tabular.parallel import mapped
 from service.tabular.table import Column, LevelCount, TimeKind
 
-# Up to here a float64 holds every whole number.
-EXACT_INTEGERS = 2**53
 _TOP_LEVELS = 5
 # An Enum's levels are repeated in the stored file's schema, which is read whenever it is opened.
 _MOST_ENUM_LEVELS = 5_000

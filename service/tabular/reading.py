@@ -12,18 +12,19 @@ from service.tabular.body import Body
 from service.tabular.cells import Block, Dictionary, Grid, Place, mostly_distinct
 from service.tabular.collecting import Collector
 from service.tabular.delimited import delimited_grid
-from service.tabular.formats import find_format
+from service.tabular.formats import find_format, no_rows
 from service.tabular.header import column_names, find_header
 from service.tabular.identifiers import is_identifier
 from service.tabular.inference import Inference, TextColumn, survey
 from service.tabular.json_rows import json_grid
 from service.tabular.limits import check_cells
 from service.tabular.missing import Missing
-from service.tabular.names import Names, listed, no_rows, quoted, tidy
+from service.tabular.names import Names, listed, quoted, tidy
+from service.tabular.numbers import EXACT_INTEGERS
 from service.tabular.options import Conventions, DecimalMark, ReadOptions
 from service.tabular.parallel import mapped, threads_for
 from service.tabular.parquet import ParquetFile
-from service.tabular.profile import EXACT_INTEGERS, Typed, number_columns, time_column
+from service.tabular.profile import Typed, number_columns, time_column
 from service.tabular.series import as_numbers, as_texts, as_times, is_number
 from service.tabular.table import Table
 from service.tabular.totals import holds_sums

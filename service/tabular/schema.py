@@ -9,6 +9,7 @@ import polars as pl
 from pydantic import BaseModel, ConfigDict, StrictBool, StrictStr, model_validator
 
 from service.tabular.names import Names
+from service.tabular.numbers import EXACT_INTEGERS
 from service.tabular.options import Conventions, DateOrder
 from service.tabular.table import Kind, Table, TimeKind
 
@@ -52,7 +53,8 @@ class ColumnSpec(BaseModel):
             return self.levels[int(number)]
         if self.kind == "datetime":
             return iso_time(number, self.time_kind)
-        return int(number) if self.integral and number.is_integer() else number
+        exact = number.is_integer() and abs(number) <= EXACT_INTEGERS
+        return int(number) if self.integral and exact else number
 
 
 class Schema(BaseModel):

@@ -17,8 +17,8 @@ from service.tabular.cells import at, matches
 from service.tabular.limits import check_columns, check_decoded
 from service.tabular.text import PIECE
 
-# What the decoder takes for each cell of the rectangle, empty or not.
-_BYTES_PER_CELL = 32
+# What the decoder and our columns take for each cell of the rectangle, empty or not.
+_BYTES_PER_CELL = 100
 _PREFIX = r"^(?:[^\s:>/]+:)?"
 _REFERENCE = r"""\sr\s*=\s*["']([A-Za-z]*[0-9]+)"""
 

@@ -175,6 +175,7 @@ def test_a_dataset_is_converted_only_where_that_is_exact(encoder_for, read):
         ("true / false", [True, False]),
         ("01 / 1", ["01", "1"]),
         ("1.5 / 2", [1.5, 2.0]),
+        ("1e30 / 2", [1e30, 2]),
         ("2024-01-02", ["2024-01-02"]),
     ],
 )

@@ -104,6 +104,18 @@ def damaged(rng, data):
     )
 
 
+def test_a_damaged_parquet_footer_never_aborts_the_process(read, files):
+    data = files.parquet({"x": [1, None]}, store_schema=False)
+    footer = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    outcomes = set()
+    for position in range(footer, len(data) - 8):
+        try:
+            outcomes.add(read(data[:position] + b"\0" + data[position + 1 :]).n_rows)
+        except ServiceError as error:
+            outcomes.add(error.code)
+    assert {2, "unreadable_file"} <= outcomes
+
+
 @pytest.mark.parametrize("format", ["csv", "parquet", "xlsx", "json", "jsonl"])
 def test_damaged_files_are_read_or_refused(read, encoder_for, score, files, format):
     rng = random.Random(format)
