@@ -43,6 +43,8 @@ def main() -> None:
     configure_logging()
     on_signals(lambda: sys.exit(0))
     if getattr(arguments, "supervised", None):
+        # A child has nothing to tidy up yet, and the compiler can swallow an exception.
+        on_signals(lambda: os._exit(0))
         end_with_supervisor()
     try:
         arguments.run(arguments, Settings())

@@ -13,6 +13,9 @@ from service.settings import Settings
 BUSY_SECONDS = 15
 # Postgres advisory locks are named by numbers; this one spells "forest".
 ADVISORY_LOCK = int.from_bytes(b"forest")
+# Postgres's error codes.
+NO_RIGHT, NO_TABLE, DISK_FULL, READ_ONLY = "42501", "42P01", "53100", "25006"
+CORRUPTED = ("XX001", "XX002")
 
 SQLITE_PRAGMAS = (
     # Older SQLite versions have a race between processes in WAL mode. Of the rollback journals,
@@ -98,10 +101,12 @@ class Database:
         try:
             with self.engine.connect() as connection:
                 yield connection
-        except (exc.IntegrityError, exc.ProgrammingError, exc.DataError):
-            # Faults of a statement, which waiting would not cure.
-            raise
         except exc.DBAPIError as error:
+            is_own_fault = isinstance(
+                error, exc.IntegrityError | exc.ProgrammingError | exc.DataError
+            )
+            if is_own_fault and getattr(error.orig, "sqlstate", None) not in (NO_RIGHT, NO_TABLE):
+                raise
             raise describe_failure(error.orig) from error.orig
         except exc.TimeoutError as error:
             raise Unavailable(
@@ -149,7 +154,7 @@ def describe_failure(error: BaseException | None) -> Unavailable | Damaged:
     # The low byte is SQLite's primary result code.
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     state = getattr(error, "sqlstate", None)
-    if code == sqlite3.SQLITE_FULL or state == "53100":
+    if code == sqlite3.SQLITE_FULL or state == DISK_FULL:
         return Unavailable(
             "storage_full",
             "The database's disk is full, so nothing was stored. "
@@ -161,14 +166,22 @@ def describe_failure(error: BaseException | None) -> Unavailable | Damaged:
             "The database's disk refused a read or write. It may be full or past a quota; "
             "check it and try again.",
         )
-    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or state in ("XX001", "XX002"):
+    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or state in CORRUPTED:
         return Damaged("database_damaged", "The database is damaged. Restore it from a backup.")
     if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
         return Unavailable(
             "database_busy", "Another process keeps the database locked. Try again shortly."
         )
-    if code == sqlite3.SQLITE_READONLY or state == "25006":
+    if code == sqlite3.SQLITE_READONLY or state == READ_ONLY:
         return Unavailable(
             "database_read_only", "The database is read-only. Make it writable and try again."
+        )
+    if state == NO_RIGHT:
+        return Unavailable(
+            "database_denied", "The database's user lacks a right. Make it the database's owner."
+        )
+    if state == NO_TABLE:
+        return Unavailable(
+            "database_empty", "The database has lost its tables. Restore it, or migrate it anew."
         )
     return Unavailable("database_unavailable", "The database cannot be reached at present.")

@@ -82,3 +82,16 @@ def test_a_full_sqlite_file_is_named_and_leaves_nothing(tmp_path):
             store.datasets.add({}, bytes(40_000_000))
         assert (tmp_path / "forest.db").stat().st_size < 2_000_000
         assert store.datasets.parquet(store.datasets.add({}, b"small").id) == b"small"
+
+
+def test_a_postgres_user_without_rights_or_tables_is_told_so(postgres):
+    url = postgres.create_database()
+    with opened(url) as store:
+        with pytest.raises(Unavailable, match="lost its tables"):
+            store.ping()
+        with store.database.write() as connection:
+            connection.exec_driver_sql("CREATE ROLE guest LOGIN PASSWORD 'guest'")
+            connection.exec_driver_sql("REVOKE CREATE ON SCHEMA public FROM PUBLIC")
+    guest_url = url.replace(f"forest:{postgres.password}", "guest:guest")
+    with opened(guest_url) as store, pytest.raises(Unavailable, match="owner"):
+        store.migrate()

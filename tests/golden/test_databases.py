@@ -1,0 +1,55 @@
+import json
+import shutil
+from contextlib import closing
+
+import numpy as np
+import pytest
+from alembic import command
+from sqlalchemy import MetaData, create_engine, func, select
+
+from service.settings import Settings
+from service.store.database import Database
+from service.store.migrating import alembic_config
+from service.store.tables import REVISION
+from tests.acceptance.user import User, body
+from tests.golden.make_database import FOLDER
+
+
+def restore(path, url):
+    """Put the file's contents in the database, at the schema that the file has."""
+    with closing(Database(Settings(database_url=url))) as database:
+        if database.is_sqlite:
+            shutil.copy(path, database.url.database)
+            return
+        source = create_engine(f"sqlite:///file:{path}?immutable=1&uri=true")
+        with source.connect() as file, database.write() as connection:
+            config, schema = alembic_config(), MetaData()
+            config.attributes["connection"] = connection
+            command.upgrade(config, path.stem)
+            schema.reflect(connection, only=lambda name, _: name != "alembic_version")
+            for table in schema.sorted_tables:
+                rows = file.exec_driver_sql(f"SELECT * FROM {table.name}").mappings().all()
+                connection.execute(table.insert(), rows)
+                if "sequence" in table.c:
+                    counter = func.pg_get_serial_sequence(table.name, "sequence")
+                    connection.execute(select(func.setval(counter, func.max(table.c.sequence))))
+        source.dispose()
+
+
+@pytest.mark.parametrize("revision", sorted({REVISION, *(p.stem for p in FOLDER.glob("*.db"))}))
+def test_a_stored_database_still_serves_and_trains(revision, database_url, processes):
+    restore(FOLDER / f"{revision}.db", database_url)
+    expected = json.loads((FOLDER / f"{revision}.json").read_text())
+    user = User(processes.serve(database_url=database_url).client)
+
+    for name, answer in expected["predictions"].items():
+        found = user.predict(name)
+        assert found["model_id"] == answer["model_id"]
+        assert found["predictions"] == pytest.approx(answer["predictions"])
+        if answer.get("probabilities"):
+            np.testing.assert_allclose(found["probabilities"], answer["probabilities"])
+    history = body(user.client.get("/v1/aliases/live"))["history"]
+    assert [move["model_id"] for move in history] == expected["history"]
+    rows = body(user.client.get(f"/v1/datasets/{expected['dataset_id']}/rows?limit=3"))["rows"]
+    assert rows == expected["rows"]
+    assert user.finish(expected["queued_job"])["attempt"] == 1
