@@ -10,7 +10,7 @@ import polars as pl
 from starlette.requests import Request
 from starlette.responses import StreamingResponse
 
-from service.api.uploads import SPOOL_BYTES, clear_disk_errors, temporary_file
+from service.api.uploads import SPOOL_BYTES, clear_disk_errors, discard, temporary_file
 from service.errors import Notice
 from service.tabular.writing import write_table
 
@@ -38,8 +38,9 @@ def spool_table(frames: Iterable[pl.DataFrame], format: TableFormat) -> IO[bytes
     try:
         with clear_disk_errors():
             write_table(frames, file, format)
+            file.flush()
     except BaseException:
-        file.close()
+        discard(file)
         raise
     return file
 

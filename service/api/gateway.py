@@ -8,6 +8,7 @@ from time import perf_counter
 
 from fastapi import FastAPI
 from fastapi.routing import APIRoute
+from polars.exceptions import PanicException
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope, Send
 
@@ -79,7 +80,7 @@ class Gateway:
             self._guard.check(scope["method"], path, headers)
             receive = bounded(receive, scope, headers, backend.settings)
             await self._route(scope, receive, send_with_headers)
-        except Exception as error:
+        except (Exception, PanicException) as error:
             if not isinstance(error, EXPECTED_ERRORS):
                 log_failure("request failed", error, request_id=scope["request_id"])
             if status is None:

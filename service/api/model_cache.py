@@ -45,14 +45,14 @@ class ModelCache:
             self._metrics.cache_hits.inc()
             return served
         self._metrics.cache_misses.inc()
+        model_id = await self._resolve(name)
         while True:
-            model_id = await self._resolve(name)
             try:
                 return self._models.get(model_id) or await self._load_once(model_id)
             except NotFound:
-                # The alias has moved on and its old model is deleted: follow it.
-                self._aliases.pop(name, None)
-                if model_id == name:
+                # An alias may have moved on, and its old model been deleted, since it was read.
+                gone, model_id = model_id, await self._resolve(name)
+                if model_id == gone:
                     raise
 
     def notice_alias(self, name: str, model_id: str | None) -> None:
@@ -110,7 +110,8 @@ class ModelCache:
         try:
             served = Served(model_id, await self._lanes.loading.run(self._read, model_id))
         finally:
-            is_wanted = self._loads.pop(model_id, None) is not None
+            if is_wanted := self._loads.get(model_id) is asyncio.current_task():
+                del self._loads[model_id]
         self._metrics.cache_loads.inc()
         if is_wanted:
             self._models[model_id] = served

@@ -1,23 +1,25 @@
 """The one path from named values to predictions, behind JSON, files and the inference protocol."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol, TypeVar
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import orjson
 import polars as pl
-from pydantic import BaseModel
 
 from service.api.backend import Backend
 from service.api.bodies import parse_json
 from service.api.downloads import Download, TableFormat, spool_table
 from service.api.model_cache import Served
+from service.api.shapes import RowsRequest
 from service.api.uploads import Upload
 from service.errors import Notice, TooLarge
 from service.model.model import Model
 from service.settings import MIB, Settings
 from service.tabular.batches import encode_file
-from service.tabular.encoding import Encoded, Encoder
+from service.tabular.encoding import Encoded
 from service.tabular.options import ReadOptions
 
 # Up to here a request is answered on the event loop, where it takes less than a hop to a thread.
@@ -33,16 +35,8 @@ VALUES_PER_BATCH = 4_000_000
 VALUES_PER_DUMP = 50_000
 
 
-class Rows(Protocol):
-    """A request that holds rows, in whatever layout."""
-
-    @property
-    def n_rows(self) -> int: ...
-
-    def encode(self, encoder: Encoder) -> Encoded: ...
-
-
-Shape = TypeVar("Shape", bound=BaseModel)
+Shape = TypeVar("Shape", bound=RowsRequest)
+Batch = TypeVar("Batch")
 
 
 class Predicted(NamedTuple):
@@ -62,7 +56,7 @@ def n_outputs(model: Model) -> int:
 
 
 def encode_within_limits(
-    model: Model, rows: Rows, values_per_row: int, settings: Settings
+    model: Model, rows: RowsRequest, values_per_row: int, settings: Settings
 ) -> Encoded:
     """A short request can stand for a huge matrix or answer, so both are checked first."""
     check_answer_size(rows.n_rows, values_per_row, settings)
@@ -94,24 +88,27 @@ async def answer_json(
     shape: type[Shape],
     answer: Callable[[Served, Shape, Settings, int], dict[str, Any]],
 ) -> bytes:
-    """Parses the body and calls `answer(served, request, settings, threads)` where it suits."""
+    """Parses the body and calls `answer(served, request, settings, threads)`.
+
+    The body's size and then its rows decide where: on the event loop, in the prediction lane, or
+    with the analyses.
+    """
     settings, lanes = backend.settings, backend.lanes
-    request: Any
-    if len(body) <= INLINE_BYTES:
+
+    def answer_within(most_work: float, may_split: bool) -> bytes:
+        """Nothing if it is too much work; the next place parses again, which costs far less."""
         request = parse_json(body, shape, settings)
-    else:
-        lane = lanes.analysis if len(body) > HEAVY_BYTES else lanes.prediction
-        request = await lane.run(parse_json, body, shape, settings)
-    work = served.model.work(request.n_rows)
-    if work <= INLINE_WORK and len(body) <= INLINE_BYTES:
-        return dump_json(answer(served, request, settings, 1))
-    if work > HEAVY_WORK or len(body) > HEAVY_BYTES:
-        lane, threads = lanes.analysis, settings.threads
-    else:
+        work = served.model.work(request.n_rows) * request.effort
+        if work > most_work:
+            return b""
+        threads = settings.threads if may_split and work > SPLIT_WORK else 1
+        return dump_json(answer(served, request, settings, threads))
+
+    done = answer_within(INLINE_WORK, False) if len(body) <= INLINE_BYTES else b""
+    if not done and len(body) <= HEAVY_BYTES:
         # Under load the requests themselves keep the cores busy.
-        is_split = work > SPLIT_WORK and lanes.prediction.is_idle
-        lane, threads = lanes.prediction, settings.threads if is_split else 1
-    return await lane.run(lambda: dump_json(answer(served, request, settings, threads)))
+        done = await lanes.prediction.run(answer_within, HEAVY_WORK, lanes.prediction.is_idle)
+    return done or await lanes.analysis.run(answer_within, math.inf, True)
 
 
 def dump_json(value: Any) -> bytes:
@@ -146,7 +143,7 @@ def predict_table(
     step = VALUES_PER_BATCH // n_outputs(model)
 
     def frames() -> Iterator[pl.DataFrame]:
-        for encoded, kept in encode_file(
+        batches = encode_file(
             model.encoder,
             upload.read(),
             options,
@@ -154,7 +151,8 @@ def predict_table(
             content_type=upload.content_type,
             filename=upload.filename,
             keep=keep,
-        ):
+        )
+        for encoded, kept in _one_ahead(batches) if settings.threads > 1 else batches:
             warnings.update(dict.fromkeys(encoded.warnings))
             for first in range(0, len(encoded.matrix), step):
                 matrix = encoded.matrix[first : first + step]
@@ -163,6 +161,15 @@ def predict_table(
 
     file = spool_table(frames(), output)
     return Download(file, f"predictions.{output}", list(warnings))
+
+
+def _one_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Reads the next batch, mostly on one core, while the caller scores this one."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = reader.submit(next, batches, None)
+            yield batch
 
 
 def _beside(kept: pl.DataFrame, table: pl.DataFrame, warnings: dict[Notice, None]) -> pl.DataFrame:

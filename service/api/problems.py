@@ -51,6 +51,7 @@ EXPECTED_ERRORS = (errors.ServiceError, RequestValidationError, HTTPException, C
 class Problem(BaseModel):
     """An error, after RFC 9457."""
 
+    type: str = Field("about:blank", description="Always that; `code` tells errors apart.")
     title: str
     status: int
     code: str = Field(description="A stable name for the kind of error.", examples=["not_found"])
@@ -68,7 +69,7 @@ def is_inference_path(path: str) -> bool:
     return path == "/v2" or path.startswith("/v2/")
 
 
-def describe(error: Exception, scope: Scope) -> Problem:
+def describe(error: BaseException, scope: Scope) -> Problem:
     status, code, detail = _classify(error, scope)
     title = "Client Gone" if status == CLIENT_GONE else HTTPStatus(status).phrase
     return Problem(
@@ -76,7 +77,7 @@ def describe(error: Exception, scope: Scope) -> Problem:
     )
 
 
-def error_response(error: Exception, scope: Scope) -> Response:
+def error_response(error: BaseException, scope: Scope) -> Response:
     problem = describe(error, scope)
     scope["error_code"] = problem.code
     if isinstance(error, errors.Unavailable | errors.Damaged):
@@ -98,7 +99,7 @@ def error_response(error: Exception, scope: Scope) -> Response:
     return response
 
 
-def _classify(error: Exception, scope: Scope) -> tuple[int, str, str]:
+def _classify(error: BaseException, scope: Scope) -> tuple[int, str, str]:
     if isinstance(error, RequestValidationError):
         error = invalid_parameters(error.errors())
     match error:

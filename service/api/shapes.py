@@ -4,6 +4,7 @@ Cells are not validated here but by the model's encoder, which knows each column
 written straight from arrays; their classes here make the OpenAPI document.
 """
 
+from abc import abstractmethod
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, model_validator
@@ -15,6 +16,8 @@ from service.model.report import Label
 from service.model.request import StrictRequest
 from service.tabular.encoding import Encoded, Encoder
 
+# Each member's prediction becomes a Python object.
+MEMBERS_EFFORT = 10
 CELL_SCHEMA = {"anyOf": [{"type": kind} for kind in ("number", "string", "boolean", "null")]}
 
 
@@ -40,7 +43,23 @@ INTERVAL_MEANING = "Regression: the share of outcomes that an interval should ho
 EXAMPLE = ConfigDict(json_schema_extra={"examples": [{"rows": [{"tenure": 3, "plan": "gold"}]}]})
 
 
-class ExplainRequest(StrictRequest):
+class RowsRequest(StrictRequest):
+    """A request that holds rows, in whatever layout."""
+
+    @property
+    @abstractmethod
+    def n_rows(self) -> int: ...
+
+    @property
+    def effort(self) -> int:
+        """Roughly how many plain predictions each row's answer costs."""
+        return 1
+
+    @abstractmethod
+    def encode(self, encoder: Encoder) -> Encoded: ...
+
+
+class ExplainRequest(RowsRequest):
     """Rows by column name: either `rows`, or `columns` with `data`. Null is a missing value."""
 
     model_config = EXAMPLE
@@ -74,6 +93,10 @@ class PredictRequest(ExplainRequest):
 
     interval: Interval | None = Field(None, description=INTERVAL_MEANING)
     members: bool = Field(False, description="Add each member's prediction.")
+
+    @property
+    def effort(self) -> int:
+        return MEMBERS_EFFORT if self.members else 1
 
 
 class Prediction(BaseModel):

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from typing_extensions import TypeAliasType
 
-from service.api.shapes import uncopied
+from service.api.shapes import RowsRequest, uncopied
 from service.errors import InvalidInput
 from service.model.model import Model
 from service.model.request import StrictRequest
@@ -57,7 +57,7 @@ class RequestedOutput(StrictRequest):
     parameters: Parameters | None = None
 
 
-class InferenceRequest(StrictRequest):
+class InferenceRequest(RowsRequest):
     """One tensor per named column, or one `[n, features]` tensor in the order of `features`."""
 
     model_config = ConfigDict(

@@ -1,7 +1,7 @@
 """A file in a request, raw or multipart, spooled to a temporary file as it arrives."""
 
 from collections.abc import AsyncIterator, Collection, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from tempfile import SpooledTemporaryFile
 from typing import IO
@@ -51,14 +51,21 @@ async def receive_upload(
                 await lane.run(write, piece)
             if form:
                 form.check_whole()
+            await lane.run(upload.file.flush)
         yield upload
     finally:
-        await lane.run(upload.file.close)
+        await lane.run(discard, upload.file)
 
 
 def temporary_file() -> IO[bytes]:
     """It has no name on disk, so nothing is left of it however the process ends."""
     return SpooledTemporaryFile(SPOOL_BYTES)
+
+
+def discard(file: IO[bytes]) -> None:
+    # On a full disk, closing fails again over what is still buffered.
+    with suppress(OSError):
+        file.close()
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Pydantic's findings, reworded so that each names the field, the cause and the remedy."""
 
-import difflib
 import reprlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, get_args
@@ -8,6 +7,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 
 from service.errors import InvalidInput
+from service.tabular.names import Names
 
 MOST_FAULTS_SHOWN = 5
 Fault = Mapping[str, Any]
@@ -23,9 +23,9 @@ EXPECTED = {
 
 
 def unknown_name(kind: str, name: str, known: Collection[str]) -> str:
-    nearest = difflib.get_close_matches(name[:100].lower(), known, n=1)
+    nearest = Names(known).nearest(name)
     if nearest:
-        remedy = f"Did you mean {nearest[0]!r}?"
+        remedy = f"Did you mean {nearest!r}?"
     elif known:
         remedy = f"Use one of: {', '.join(known)}."
     else:

@@ -9,7 +9,11 @@ FILES = {
     "acute_inflammations_utf16.data": ({"encoding": "utf-16", "header_row": 0}, -1, (120, 8)),
     "adult_comma_space.csv": ({"header_row": 0}, -1, (2_380, 15)),
     "air_quality_semicolon.csv": ({"missing": "-200"}, "CO(GT)", (3_460, None)),
-    "algerian_forest_fires.csv": ({"missing": ["14.6 9", "fire"]}, "Classes", (244, 14)),
+    "algerian_forest_fires.csv": (
+        {"missing": "14.6 9", "categorical": "FWI"},
+        "Classes",
+        (244, 14),
+    ),
     "county_unemployment_2016.csv": ({}, -1, (3_035, 9)),
     "lending_club_loans.csv": ({}, "Interest.Rate", (2_500, 15)),
     "montreal_bikes_cp1252.csv": ({"encoding": "cp1252"}, 1, (310, 10)),

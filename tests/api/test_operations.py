@@ -1,9 +1,11 @@
 import json
 
 import httpx
+import psutil
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.api.calls import customers, ok, post, predict, refused, submit, upload
+from tests.api.calls import customers, ok, parquet, post, predict, refused, submit, upload
 from tests.processes import wait_until
 
 ROWS = [{"tenure": 3, "plan": "basic"}]
@@ -74,6 +76,23 @@ def test_metrics_add_up_over_the_processes_of_a_server(processes, model_files):
             assert metric(client, "requests_total", route=PREDICT_ROUTE) == len(sent)
         assert metric(client, "model_cache_models") == 2
         assert metric(client, "queue_depth") == 1
+
+
+@pytest.mark.skipif(not hasattr(psutil, "RLIMIT_FSIZE"), reason="needs Linux's prlimit")
+def test_a_full_temporary_folder_is_a_clear_503(processes, model_files):
+    service = processes.serve("--no-worker")
+    model = ok(service.client.post("/v1/models/import", content=model_files[1]), 201)
+    psutil.Process(service.pid).rlimit(psutil.RLIMIT_FSIZE, (100_000, 100_000))
+    frame = customers(500_000).select("tenure", "plan")
+    # As Parquet the rows stay in memory, but their answers do not.
+    scoring = {"content": parquet(frame)}
+    for response in (
+        service.client.post("/v1/datasets", content=frame.write_csv()),
+        post(service.client, model, "predict-file?interval=0.9", **scoring),
+        post(service.client, model, "predict-file?interval=0.9&output=parquet", **scoring),
+    ):
+        refused(response, 503, "TMPDIR", code="temporary_storage_failed")
+    assert predict(service.client, model, ROWS)["predictions"]
 
 
 def test_while_the_database_is_away_cached_models_serve_and_the_rest_is_a_503(
