@@ -1,13 +1,14 @@
 """The rows below the header: which are data, which are skipped and which are refused."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
 
 from service.errors import InvalidInput, Notice
-from service.tabular.cells import FILLED, Block, Grid, at, matches, tidied
+from service.tabular.cells import Block, Grid, at, matches, tidied
 from service.tabular.header import Header
 from service.tabular.names import listed
 from service.tabular.totals import is_labelled_total
@@ -77,8 +78,10 @@ class Body:
     def _without_blanks(self, block: Block) -> Block:
         if self.scoring and self.width == 1:
             return block  # An empty line is how one column spells a missing value.
-        rows = np.flatnonzero(~matches(block.take(np.array([0])), FILLED))
-        rows = rows[block.widths[rows] == 1 if self.scoring else block[rows].filled()[0] == 0]
+        rows = _rows_that_may_hold(block, 0, "")
+        if self.scoring:
+            rows = rows[block.widths[rows] == 1]
+        rows = rows[block[rows].filled()[0] == 0]
         return self._without(block, rows, "blank_rows")
 
     def _repeated_headers(self, block: Block) -> np.ndarray:
@@ -86,9 +89,7 @@ class Body:
         # Values could equal one name, or names that are numbers, by chance.
         if len(named) < 2 or all(names[column][0].isdigit() for column in named):
             return np.empty(0, np.intp)
-        # One name thins out the rows cheaply. In ASCII, it has but one Unicode form.
-        probe = re.split(r"[^ -~]", names[named[0]], maxsplit=1)[0]
-        rows = np.flatnonzero(block.take(named[:1]).str.contains(probe, literal=True).to_numpy())
+        rows = _rows_that_may_hold(block, named[0], names[named[0]])
         if len(rows):
             expected = pl.Series(names)[at(np.repeat(named, len(rows)))]
             same = (tidied(block[rows].take(named)) == expected).to_numpy()
@@ -146,3 +147,15 @@ class Body:
             )
         self._note("padded_rows", block.lines[block.widths < self.width])
         return block.bounded(self.width)
+
+
+def _rows_that_may_hold(block: Block, column: int, text: str) -> np.ndarray:
+    """A quick sieve, by comparisons alone, for cells that could equal `text` once tidied."""
+    cells = block.take(np.array([column]))
+    possible = (cells < "!") | (cells > "~")
+    if text:
+        # Only its ASCII start is sure to be spelled the same before normalising.
+        start = re.split("[^ -~]", unicodedata.normalize("NFD", text), maxsplit=1)[0]
+        start = start if text.isascii() else start[:-1]
+        possible |= (cells >= start) & (cells <= start + "\U0010ffff")
+    return np.flatnonzero(possible.to_numpy())

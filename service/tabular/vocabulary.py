@@ -22,8 +22,11 @@ class Vocabulary:
 
     def __init__(self, raw: pl.Series, missing: Missing) -> None:
         self.texts = texts = tidied(raw)
-        self.numbers: Numbers = read_numbers(texts, raw)
         self.dates: Dates = read_dates(texts)
+        # No date is also a number, so a column of timestamps need not be tried as numbers.
+        none = np.broadcast_to(np.nan, len(texts))
+        all_dates = (self.dates.dmy != NO_TIME).all()
+        self.numbers = Numbers(none, none) if all_dates else read_numbers(texts, raw)
         is_point, is_comma = (~np.isnan(values) for values in self.numbers)
         traits = missing.anywhere(texts) * ABSENT | is_point * POINT | is_comma * COMMA
         for trait, times in zip((DMY, MDY, TIME), self.dates, strict=False):

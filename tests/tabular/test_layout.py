@@ -36,6 +36,11 @@ def test_ordinary_layouts_read_as_the_clean_file(read, columns, content, warning
     assert [warning.code for warning in read(content).warnings] == warnings
 
 
+@pytest.mark.parametrize("again", ["né,x", "ne\u0301,x", " né , x", "\xa0né,x"])
+def test_a_repeated_header_is_compared_as_tidied(columns, again):
+    assert columns(f"né,x / a,1 / {again} / \xa0, / b,2") == {"né": ["a", "b"], "x": [1, 2]}
+
+
 def test_a_total_that_is_no_sum_is_data(columns):
     assert columns("firm,x / Shell,1 / BP,2 / Total,7")["firm"] == ["Shell", "BP", "Total"]
 
