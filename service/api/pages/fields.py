@@ -100,14 +100,14 @@ CHECKS = (
 )
 PARAMS = (
     count("n_estimators", "Trees", "Or linear members.", "100"),
-    Field("max_features", "Columns per split", "A count, sqrt, third or all.", "text", "By task"),
+    Field("max_features", "Columns per split", "A count, sqrt, half or all.", "text", "By task"),
     count("max_depth", "Greatest depth", "", "No limit"),
     count("min_samples_leaf", "Fewest rows in a leaf", "", "1"),
     count("min_samples_split", "Fewest rows to split", "2 grows full trees.", "Automatic", min=2),
     choice("criterion", "Criterion", "", {"": "By task", "gini": "Gini", "entropy": "Entropy"}),
     choice("class_weight", "Class weights", "", {"": "Equal per row", "balanced": "Balanced"}),
     count("random_state", "Seed", "", "0", min=0),
-    choice("bootstrap", "Draw rows", "", {"": "With replacement", "false": "Without replacement"}),
+    choice("bootstrap", "Bootstrap", "Draws rows with replacement.", {"": "Yes", "false": "No"}),
     count("max_samples", "Rows per tree", "As a ratio of all rows.", "1", min=0, step="any"),
     choice(
         "learners",
@@ -129,5 +129,5 @@ JOB = (TARGET, *ROWS, *CHECKS, *PARAMS, *GRID)
 # For messages. `exclude` and `features` are lists of check boxes.
 LABELS = {each.name: each.label for each in (*UPLOAD, *SCORING, INTERVAL, *JOB)} | {
     "exclude": "Columns to leave out",
-    "features": "Identifiers to use anyway",
+    "features": "Identifiers to include",
 }

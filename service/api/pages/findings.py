@@ -8,7 +8,7 @@ import numpy as np
 from service.api.pages.spelling import SCORES
 from service.errors import InvalidInput, NotFound, ServiceError
 from service.model.params import count_members
-from service.model.report import Details, Headline, Importances, RocCurve, Scores, Summary
+from service.model.report import Details, Headline, Importances, RocCurve, Scores, Summary, Trial
 from service.tabular.schema import ColumnSpec
 
 ChartName = Literal[
@@ -113,8 +113,21 @@ class Findings:
 
     @property
     def leading_feature(self) -> str:
-        ranked = self.details.permutation.importances
-        return ranked[0].feature if ranked else self.summary.features[0]
+        return self.details.permutation.importances[0].feature
+
+    @property
+    def ranked_trials(self) -> list[Trial]:
+        """The chosen trial, then the others from the best to the worst."""
+        grid = self.details.sweep
+        if grid is None:
+            return []
+        sign = -1 if SCORES[grid.metric].higher_is_better else 1
+
+        def order(trial: Trial) -> tuple[bool, float]:
+            value = getattr(trial.oob, grid.metric, None)
+            return trial is not grid.trials[grid.best], np.inf if value is None else sign * value
+
+        return sorted(grid.trials, key=order)
 
     def importances(self, method: Method = "permutation") -> Importances:
         return self.details.permutation if method == "permutation" else self.details.impurity

@@ -1,5 +1,6 @@
 """What was typed into a form, and what the page says back."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -89,8 +90,9 @@ def validated(shape: type[Shape], values: dict[str, Any]) -> Shape:
 def literal(text: str) -> Any:
     """The JSON value that someone means by this text."""
     for parse in (int, float):
-        with suppress(ValueError):
-            return parse(text)
+        with suppress(ValueError, OverflowError):
+            if math.isfinite(number := parse(text)):
+                return number
     return {"true": True, "false": False, "none": None}.get(text.lower(), text.lower())
 
 
@@ -102,6 +104,8 @@ def in_page_words(message: str) -> Markup:
         if name := _option(match):
             html += Markup("<b>{}</b>").format(LABELS[name])
             html += f" = {match['value']}" if match["value"] else ""
+            # With no marks around it, the word may as well be a column's name, so it stays.
+            html += f" ({name})" if match["bare"] and name != LABELS[name].lower() else ""
         elif match["code"]:
             html += Markup("<code>{}</code>").format(match["code"])
         else:

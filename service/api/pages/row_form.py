@@ -6,6 +6,7 @@ from typing import Any
 from service.api.pages.fields import Field
 from service.api.pages.forms import Form, literal
 from service.api.pages.spelling import cell
+from service.model.explanation import label_of
 from service.model.model import Model
 from service.tabular.schema import ColumnSpec
 
@@ -19,8 +20,8 @@ class RowForm:
         self._columns = model.schema.columns
         self._typical = model.landmarks[:, 0].tolist()
         positions = {column.name: position for position, column in enumerate(self._columns)}
-        ranked = [positions[each.feature] for each in model.details.permutation.importances]
-        shown = list(dict.fromkeys([*ranked, *positions.values()]))[:MOST_FIELDS]
+        leading = model.details.permutation.importances[:MOST_FIELDS]
+        shown = [positions[each.feature] for each in leading]
         self._fields = {position: _field(position, self._columns[position]) for position in shown}
         self.fields = list(self._fields.values())
         self.n_hidden = len(self._columns) - len(shown)
@@ -45,7 +46,7 @@ class RowForm:
 
     def _usual(self, position: int) -> Any:
         value = self._typical[position]
-        return None if math.isnan(value) else self._columns[position].label(value)
+        return None if math.isnan(value) else label_of(self._columns[position], value)
 
     def _typed(self, position: int, form: Form) -> Any:
         """What is not plainly a number or a level is left for the model's encoder to judge."""
@@ -57,8 +58,7 @@ class RowForm:
             return self._columns[position].label(int(text))
         # Browsers send a number with a point, whatever the mark in the dataset was.
         value = literal(text) if field.kind == "number" else text
-        is_plain = type(value) in (int, float) and abs(value) < 1e308
-        return float(value) if is_plain else text
+        return float(value) if type(value) in (int, float) else text
 
 
 def _field(position: int, column: ColumnSpec) -> Field:

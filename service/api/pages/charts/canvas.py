@@ -9,7 +9,7 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import Formatter, MaxNLocator, NullLocator, PercentFormatter
+from matplotlib.ticker import Formatter, MaxNLocator, NullLocator
 
 from service.api.pages.findings import Width
 from service.api.pages.spelling import cell
@@ -23,6 +23,7 @@ MARKERS = "os^DvPX<"
 # In points, which the page shows at about one to a pixel.
 SIZES = {"wide": (500, 310), "narrow": (330, 280)}
 ROW_HEIGHT = 22
+STEPS = (1, 2, 2.5, 5, 10)
 
 # Text stays text, and the reader's browser draws it: it has fonts for every script.
 BROWSER_FONTS = (
@@ -118,9 +119,7 @@ class Canvas:
         self.figure = Figure((self._width / 72, height / 72), dpi=72, layout="constrained")
         self.axes: Axes = self.figure.add_subplot()
         for axis in (self.axes.xaxis, self.axes.yaxis):
-            axis.set_major_locator(
-                MaxNLocator(4 if self.is_narrow else 5, steps=[1, 2, 2.5, 5, 10])
-            )
+            axis.set_major_locator(MaxNLocator(4 if self.is_narrow else 5, steps=STEPS))
             axis.set_major_formatter(ShortNumbers())
 
     def set_height(self, points: float) -> None:
@@ -131,7 +130,8 @@ class Canvas:
 
     def show_percent(self, which: str) -> None:
         for letter in which:
-            getattr(self.axes, f"{letter}axis").set_major_formatter(PercentFormatter(1))
+            axis = getattr(self.axes, f"{letter}axis")
+            axis.set_major_formatter(lambda share, _: f"{round(100 * share, 8):zg}%")
 
     def list_rows(self, names: Sequence[Any], share: float = 0.48) -> None:
         """Makes the vertical axis a list, read from the top; row `i` is at height `i`."""
@@ -139,7 +139,7 @@ class Canvas:
         texts = [label(name, int(self.room * share)) for name in names]
         self.axes.set_yticks(range(len(names)), texts, color=INK)
         self.axes.set_ylim(len(names) - 0.4, -0.6)
-        self.axes.xaxis.set_major_locator(MaxNLocator(3 if self.is_narrow else 4))
+        self.axes.xaxis.set_major_locator(MaxNLocator(3 if self.is_narrow else 5, steps=STEPS))
         self.axes.grid(False, axis="y")
 
     def count_members_along(self, sizes: Sequence[int], noun: str) -> None:

@@ -1,5 +1,8 @@
 """Charts of what a model makes of its columns."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from matplotlib.collections import LineCollection
 
@@ -14,6 +17,8 @@ from service.api.pages.charts.canvas import (
     label,
 )
 from service.api.pages.findings import Span, member_noun
+from service.api.pages.spelling import number, percent
+from service.model.explanation import label_of
 from service.model.report import Importances, Label, MemberCurves, PartialDependence, Summary
 
 MOST_ROWS, MOST_CLASSES = 15, 5
@@ -45,24 +50,36 @@ def partial_dependence(
     outputs = [values.shape[1] - 1]
     if len(classes) > 2:
         outputs = sorted(np.argsort(-np.ptp(values, axis=0), kind="stable")[:MOST_CLASSES])
-    rows = _extreme_rows(values[:, outputs[-1]]) if span.is_list else None
+    rows = _extreme_rows(values[:, outputs].max(axis=1)) if span.is_list else None
     entries = []
+    line: Any
     for output, color, marker in zip(outputs, SERIES, MARKERS, strict=False):
         if rows is None:
             (line,) = canvas.axes.plot(
                 span.places, values[:, output], color=color, marker=marker, ms=3.5
             )
+        elif len(outputs) == 1:
+            line = _bars(canvas, values[rows, output], percent if classes else number)
         else:
             (line,) = canvas.axes.plot(
                 values[rows, output], range(len(rows)), marker, color=color, ms=8
             )
         entries.append((line, label(classes[output], 16) if classes else ""))
-    outcome = "Probability" if len(classes) > 2 else _outcome(summary)
+    outcome = (
+        "Probability" if len(classes) > 2 else _outcome(summary, classes[1] if classes else None)
+    )
     _frame(canvas, summary, span, found.grid, rows, outcome)
     if len(classes) > 2:
         is_cut = len(outputs) < len(classes)
         title = f"The {len(outputs)} of {len(classes):,} classes that move most"
         canvas.add_legend(entries, title if is_cut else None)
+
+
+def _bars(canvas: Canvas, values: np.ndarray, spell: Callable[[float], str]) -> Any:
+    bars = canvas.axes.barh(range(len(values)), values, 0.62, color=GREEN, alpha=0.85)
+    canvas.axes.bar_label(bars, [spell(value) for value in values], padding=5, size=10)
+    canvas.axes.margins(x=0.3 if canvas.is_narrow else 0.2)
+    return bars
 
 
 def members(canvas: Canvas, summary: Summary, span: Span, found: MemberCurves) -> None:
@@ -81,13 +98,20 @@ def members(canvas: Canvas, summary: Summary, span: Span, found: MemberCurves) -
         (together,) = axes.plot(
             bagged[rows], range(len(rows)), "D", color=ORANGE, mec="white", ms=9
         )
-    _frame(canvas, summary, span, found.grid, rows, _outcome(summary))
+    _frame(
+        canvas,
+        summary,
+        span,
+        found.grid,
+        rows,
+        _outcome(summary, summary.classes[-1] if summary.classes else None),
+    )
     canvas.add_legend([(together, "Together"), (each, f"One {member_noun(summary)}")])
 
 
-def _outcome(summary: Summary) -> str:
-    if summary.classes:
-        return f"Probability of {label(summary.classes[-1], 14)}"
+def _outcome(summary: Summary, shown_class: Label | None) -> str:
+    if shown_class is not None:
+        return f"Probability that\n{label(summary.target, 12)} is {label(shown_class, 16)}"
     return f"Predicted {label(summary.target, 19)}"
 
 
@@ -110,9 +134,8 @@ def _frame(
     if rows is not None:
         canvas.list_rows([grid[row] for row in rows], share=0.4)
         canvas.set_height(max(canvas.figure.get_figheight() * 72, 220))
-        canvas.axes.grid(True, axis="y")
-        canvas.axes.margins(x=0.08)
-        cut = f"\nboth ends of {len(grid):,} levels" if len(rows) < len(grid) else ""
+        canvas.axes.grid(not canvas.axes.patches, axis="y")
+        cut = f"\nextremes of {len(grid):,} levels" if len(rows) < len(grid) else ""
         canvas.name_axes(outcome + cut, label(span.column.name, 22))
     else:
         canvas.name_axes(label(span.column.name, canvas.room - 10), outcome)
@@ -129,6 +152,6 @@ def _mark_times(canvas: Canvas, span: Span) -> None:
     first, last = span.places[0], span.places[-1]
     is_brief = span.column.time_kind == "timestamp" and last - first < 5 * 86_400
     ticks = np.unique(np.linspace(first, last, 3 if canvas.is_narrow else 4).round())
-    texts = [str(span.column.label(tick)) for tick in ticks]
+    texts = [str(label_of(span.column, tick)) for tick in ticks]
     texts = [text.replace("T", "\n") if is_brief else text.partition("T")[0] for text in texts]
     canvas.axes.set_xticks(ticks, texts)

@@ -11,10 +11,12 @@ from service.model.report import Label
 ROC_STYLES = {"Out of bag": (GREEN, "-"), "Holdout": (ORANGE, "--"), "Training": (BLUE, ":")}
 SHADES = LinearSegmentedColormap.from_list("shades", ["#f5f7f3", "#8fc6ae", "#0f5a45"])
 MOST_MISTAKES = 12
+# Without the mark, two right-to-left names would swap places around it.
+ARROW = " \N{LEFT-TO-RIGHT MARK}→ "
 
 
 def roc(canvas: Canvas, findings: Findings) -> None:
-    entries = []
+    entries: list[tuple[object, str]] = []
     for name, curve in findings.roc_curves.items():
         color, style = ROC_STYLES[name]
         (line,) = canvas.axes.plot(curve.fpr, curve.tpr, style, color=color, clip_on=False)
@@ -101,7 +103,7 @@ def _commonest_mistakes(canvas: Canvas, counts: np.ndarray, classes: list[Label]
         canvas.axes.text(0.5, 0.5, "No row was given the wrong class.", ha="center")
         return
     room = canvas.room // 4
-    pairs = [f"{label(classes[a], room)} → {label(classes[p], room)}" for a, p in wrong]
+    pairs = [f"{label(classes[a], room)}{ARROW}{label(classes[p], room)}" for a, p in wrong]
     canvas.axes.barh(range(len(pairs)), counts[tuple(wrong.T)], 0.62, color=ORANGE)
     canvas.list_rows(pairs, share=0.7)
     canvas.name_axes("Rows", "Actual → predicted")
@@ -124,4 +126,4 @@ def oob_curve(canvas: Canvas, findings: Findings) -> None:
     sizes, values = zip(*findings.oob_curve, strict=True)
     canvas.axes.plot(sizes, values, "o-", color=GREEN, markersize=4)
     canvas.count_members_along(sizes, member_noun(findings.summary))
-    canvas.axes.set_ylabel(f"Out-of-bag {SCORES[findings.curve_metric].name}")
+    canvas.axes.set_ylabel(f"{SCORES[findings.curve_metric].name}, out of bag")

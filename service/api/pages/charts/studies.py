@@ -30,8 +30,8 @@ def sweep(canvas: Canvas, findings: Findings) -> None:
         if value is not None and all(trial.params[name] == best.params[name] for name in held):
             lines.setdefault(_value(trial, apart), {})[steps.index(_value(trial, along))] = value
 
-    sign = -1 if SCORES[grid.metric].higher_is_better else 1
-    leading = sorted(lines, key=lambda name: min(sign * value for value in lines[name].values()))
+    ranked = dict.fromkeys(_value(trial, apart) for trial in findings.ranked_trials)
+    leading = [name for name in ranked if name in lines]
     shown = [name for name in _values(grid, apart) if name in leading[: len(SERIES)]]
     entries = []
     for name, color, marker in zip(shown, SERIES, MARKERS, strict=False):
@@ -51,7 +51,7 @@ def sweep(canvas: Canvas, findings: Findings) -> None:
     canvas.axes.margins(0.08)
     fixed = ", ".join(f"{name} {_value(best, name)}" for name in held)
     at_best = f"\nat {label(fixed, canvas.room - 10)}" if held else ""
-    canvas.name_axes(label(along, 30) + at_best, f"Out-of-bag {SCORES[grid.metric].name}")
+    canvas.name_axes(label(along, 30) + at_best, f"{SCORES[grid.metric].name}, out of bag")
 
 
 def _roles(grid: Sweep) -> tuple[str, str | None, list[str]]:

@@ -15,6 +15,14 @@ from service.model.report import Importance
 router = page_router()
 
 OFFERED, LEADING = 50, 15
+GROUNDS = {
+    "target": "target",
+    "task": "task",
+    "dataset_id": "dataset",
+    "n_rows": "number of rows",
+    "weight_column": "weights",
+    "group_column": "groups",
+}
 
 
 class Standing(NamedTuple):
@@ -41,15 +49,14 @@ async def show_comparison(
         findings=findings,
         offered={each.id: each for each in offered}.values(),
         aliases=await aliases_by_model(backend),
-        is_like_for_like=len({_test_of(each) for each in models}) == 1,
+        differences=_differences(*models) if len(models) == 2 else [],
         columns=await backend.lanes.spool.run(_leading_columns, findings),
     )
 
 
-def _test_of(model: Model) -> tuple[object, ...]:
-    """What decides whether two OOB scores measure the same thing."""
-    rows = (model.dataset_id or model.id, model.n_rows, model.weight_column, model.group_column)
-    return model.target, model.task, *rows
+def _differences(one: Model, other: Model) -> list[str]:
+    """What keeps two OOB scores from measuring the same thing."""
+    return [words for name, words in GROUNDS.items() if getattr(one, name) != getattr(other, name)]
 
 
 def _leading_columns(sides: list[Findings]) -> dict[str, list[Standing | None]]:

@@ -32,7 +32,11 @@ async def show_dataset(
     """`first` is the first column to describe. `job` fills the form with that job's settings."""
     dataset, form = await get_dataset(backend, id), None
     if job is not None:
-        request = (await get_job(backend, job)).request
+        earlier = await get_job(backend, job)
+        request = earlier.request
+        if earlier.status == "succeeded":
+            # Or a second experiment would take the alias from a model that is in use.
+            request = request.model_copy(update={"alias": None})
         form = await backend.lanes.spool.run(form_of, request, dataset)
     is_reset = job is not None and form is None
     return await _dataset_page(backend, dataset, form or Form(), first, is_reset)

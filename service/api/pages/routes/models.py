@@ -9,9 +9,9 @@ from service.api.backend import Backend, UsingBackend
 from service.api.pages.forms import Form
 from service.api.pages.rendering import go_to, page, page_router
 from service.api.pages.routes.plots import read_findings, span_of
-from service.api.routes.aliases import list_aliases
+from service.api.routes.aliases import delete_alias, get_alias, list_aliases
 from service.api.routes.datasets import Dataset, get_dataset
-from service.api.routes.models import Model, add_model, delete_model, list_models
+from service.api.routes.models import Model, add_model, delete_model, get_model, list_models
 from service.api.uploads import receive_upload
 from service.errors import InvalidInput, NotFound
 
@@ -77,6 +77,15 @@ async def show_report(
 async def remove_model(backend: UsingBackend, id: str) -> Response:
     await delete_model(backend, id)
     return go_to("/models")
+
+
+@router.post("/{id}/aliases/{name}/delete")
+async def remove_alias(backend: UsingBackend, id: str, name: str) -> Response:
+    # The page may be old, and the alias may by now serve another model.
+    model = await get_model(backend, id)
+    if (await get_alias(backend, name)).model_id == model.id:
+        await delete_alias(backend, name)
+    return go_to(f"/models/{model.id}")
 
 
 async def aliases_by_model(backend: Backend) -> dict[str, list[str]]:

@@ -64,8 +64,10 @@ function replaceForm(form, fresh) {
     if (old.open) twin.open = true;
     else twin.replaceWith(old);
   }
+  const outcome = fresh.querySelector("[data-outcome]");
+  outcome?.removeAttribute("autofocus");
   form.replaceWith(fresh);
-  fresh.querySelector("[data-outcome]")?.focus();
+  outcome?.focus();
 }
 
 function offerDownload(form, answer) {
