@@ -27,8 +27,6 @@ from service.tabular.schema import Schema
 
 MAGIC, FORMAT_VERSION = b"\x89FOREST\n", 1
 HEADER = struct.Struct("<8sI32s")  # the magic, the version, and the SHA-256 of all that follows
-# The years 1 to 9999, in seconds since 1970.
-FIRST_SECOND, LAST_SECOND = -62_135_596_800, 253_402_300_800
 
 Group = TypeVar("Group", Trees, Bins, Basis)
 DTYPES: dict[type, tuple[str, ...]] = {
@@ -172,7 +170,7 @@ def read_contents(shelf: Shelf, settings: Settings) -> Contents:
         sizes = shelf.take_forest("intervals", manifest.intervals.n_trees, 0, n_levels)
         calibration = Calibration(sizes, manifest.intervals.floor, ratios)
     landmarks = shelf.take("landmarks", "f8", (len(n_levels), 1 + N_LANDMARKS))
-    check_spellable(manifest.features, landmarks, forest)
+    check_landmarks(landmarks, manifest.features)
     if shelf.arrays:
         raise ValueError("it holds arrays that belong to nothing")
     ensemble = Ensemble(params, forest, linear)
@@ -182,23 +180,14 @@ def read_contents(shelf: Shelf, settings: Settings) -> Contents:
     )  # fmt: skip
 
 
-def check_spellable(schema: Schema, landmarks: np.ndarray, forest: Forest | None) -> None:
-    """Landmarks and thresholds are shown to users as numbers, dates and levels."""
-    if np.isinf(landmarks).any():
+def check_landmarks(landmarks: np.ndarray, schema: Schema) -> None:
+    sound = not np.isinf(landmarks).any() and not any(
+        ((values < 0) | (values >= len(spec.levels))).any()
+        for spec, values in zip(schema.columns, landmarks, strict=True)
+        if spec.levels is not None
+    )
+    if not sound:
         raise ValueError("its typical values are not valid")
-    for feature, spec in enumerate(schema.columns):
-        if spec.kind == "numeric":
-            continue
-        values = landmarks[feature][~np.isnan(landmarks[feature])]
-        if spec.levels is not None:
-            if ((values < 0) | (values >= len(spec.levels))).any():
-                raise ValueError("its typical values are not valid")
-            continue
-        if forest is not None:
-            start, end = forest.bins.starts[feature : feature + 2]
-            values = np.append(values, forest.bins.thresholds[start:end])
-        if ((values < FIRST_SECOND) | (values > LAST_SECOND)).any():
-            raise ValueError("its dates are not valid")
 
 
 def check_linear(linear: Linear, n_features: int) -> None:

@@ -10,7 +10,7 @@ from service.errors import InvalidInput, Notice
 from service.forest.sampling import rarest_class_of_units
 from service.model.report import Label
 from service.model.request import Params
-from service.model.target import Target, rows_with_target, spelled
+from service.model.target import Target, rows_with_target, spelled, values_of
 from service.tabular.encoding import Encoder
 from service.tabular.names import Names, listed, quoted
 from service.tabular.table import StoredTable, Table
@@ -62,13 +62,13 @@ def examples_of(
 ) -> Examples:
     weights, scale = np.ones(table.n_rows), 1.0
     if weight_column is not None:
-        weights = read_weights(table.frame.get_column(weight_column), positions)
+        weights = read_weights(values_of(table, weight_column), weight_column, positions)
         scale = math.ldexp(1, math.frexp(weights.max())[1])
         weights = np.where(weights / weights.max() < NEGLIGIBLE_WEIGHT, 0, weights / scale)
     groups = None
     if group_column is not None:
-        column = table.frame.get_column(group_column)
-        refuse_missing(column, positions, "group")
+        column = values_of(table, group_column)
+        refuse_missing(column, group_column, positions, "group")
         groups = column.rank("dense").to_numpy().astype(np.int64) - 1
     return Examples(matrix, target.encode(table), weights, groups, positions, scale)
 
@@ -78,21 +78,21 @@ def normalised(weights: np.ndarray) -> np.ndarray:
     return (weights / weights.max()).astype(np.float32).astype(np.float64)
 
 
-def refuse_missing(column: pl.Series, positions: np.ndarray, role: str) -> None:
+def refuse_missing(column: pl.Series, name: str, positions: np.ndarray, role: str) -> None:
     if column.null_count():
         row = positions[column.is_null().arg_true()[0]] + 1
         raise InvalidInput(
             f"invalid_{role}s",
-            f"The {role} column {quoted(column.name)} is empty in {column.null_count():,} of its "
+            f"The {role} column {quoted(name)} is empty in {column.null_count():,} of its "
             f"rows, first in row {row:,}. Give every row a {role}.",
         )
 
 
-def read_weights(column: pl.Series, positions: np.ndarray) -> np.ndarray:
-    name = quoted(column.name)
+def read_weights(column: pl.Series, column_name: str, positions: np.ndarray) -> np.ndarray:
+    name = quoted(column_name)
     if not column.dtype.is_numeric():
         raise InvalidInput("invalid_weights", f"The weight column {name} must hold numbers.")
-    refuse_missing(column, positions, "weight")
+    refuse_missing(column, column_name, positions, "weight")
     weights = column.cast(pl.Float64).to_numpy()
     if weights.min() < 0:
         row = positions[np.argmax(weights < 0)] + 1
@@ -196,7 +196,7 @@ def examples_to_score(
     examples = examples_of(table, positions, matrix, target, weight_name, None)
     known = ~np.isnan(examples.targets)
     if not known.all():
-        strangers = table.frame.get_column(target_name).filter(pl.Series(~known))
+        strangers = values_of(table, target_name).filter(pl.Series(~known))
         message = (
             f"{np.count_nonzero(~known):,} of the {role} rows have a {quoted(target.name)} that "
             f"the model never saw and cannot predict: "

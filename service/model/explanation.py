@@ -12,6 +12,8 @@ from service.tabular.names import Names, quoted
 from service.tabular.schema import ColumnSpec
 
 MOST_GRID_LEVELS, MOST_CURVES = 250, 100
+# The years 1 to 9999. As a float, their last microsecond rounds up into the year 10000.
+FIRST_SECOND, LAST_SECOND = -62_135_596_800, 253_402_300_799
 
 
 def forest_of(model: Model, method: str) -> Forest:
@@ -51,9 +53,12 @@ def grid_of(model: Model, name: str) -> tuple[int, np.ndarray]:
     return feature, grid
 
 
-def labels_of(spec: ColumnSpec, grid: np.ndarray) -> list[Label]:
-    """Every huge float is whole, but as an integer it would be too long for JSON readers."""
-    return [spec.label(value) if abs(value) < 2**53 else value for value in grid.tolist()]
+def label_of(spec: ColumnSpec, value: float) -> Label:
+    """Any finite value of a feature, as users write it."""
+    if spec.kind == "datetime":
+        return spec.label(min(max(value, FIRST_SECOND), LAST_SECOND))
+    # Every huge float is whole, but as an integer it would be too long for JSON readers.
+    return spec.label(value) if abs(value) < 2**53 else float(value)
 
 
 def partial_dependence(model: Model, name: str) -> PartialDependence:
@@ -62,7 +67,7 @@ def partial_dependence(model: Model, name: str) -> PartialDependence:
     spec = model.schema.columns[feature]
     return PartialDependence(
         feature=spec.name,
-        grid=labels_of(spec, grid),
+        grid=[label_of(spec, value) for value in grid],
         classes=model.classes,
         values=widened(mean_along(forest, feature, grid), model.target.n_classes).tolist(),
     )
@@ -73,10 +78,12 @@ def member_curves(model: Model, name: str) -> MemberCurves:
     matrix = np.tile(model.landmarks[:, 0], (len(grid), 1))
     matrix[:, feature] = grid
     members = model.ensemble.each_member(matrix, min(model.n_members, MOST_CURVES))
-    spec = model.schema.columns[feature]
+    spec, bagged = model.schema.columns[feature], model.predict(matrix)
+    output = int(bagged.max(axis=0).argmax()) if model.target.n_classes > 2 else -1
     return MemberCurves(
         feature=spec.name,
-        grid=labels_of(spec, grid),
-        bagged=model.predict(matrix)[:, -1].tolist(),
-        members=members[:, :, -1].T.tolist(),
+        label=model.classes[output] if model.classes else None,
+        grid=[label_of(spec, value) for value in grid],
+        bagged=bagged[:, output].tolist(),
+        members=members[:, :, output].T.tolist(),
     )

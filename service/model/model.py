@@ -9,13 +9,14 @@ import polars as pl
 from service.errors import InvalidInput
 from service.model.ensemble import Ensemble
 from service.model.intervals import LEAST_ROWS, Calibration
+from service.model.manifest import all_scores
 from service.model.report import Details, Label, Summary
 from service.model.target import Target, spelled
 from service.tabular.encoding import Encoder
 from service.tabular.schema import Schema
 
 # Names, levels and findings, as Python objects.
-BYTES_PER_FEATURE, BYTES_PER_LEVEL, BYTES_PER_MODEL = 3_000, 300, 100_000
+BYTES_PER_FEATURE, BYTES_PER_LEVEL, BYTES_PER_CELL, BYTES_PER_MODEL = 3_000, 300, 20, 100_000
 
 
 class Model:
@@ -43,7 +44,8 @@ class Model:
     def nbytes(self) -> int:
         n_levels = sum(len(spec.levels or ()) for spec in self.schema.columns)
         described = BYTES_PER_FEATURE * len(self.schema.columns) + BYTES_PER_LEVEL * n_levels
-        described += BYTES_PER_MODEL + 40 * self.target.n_classes**2
+        tables = [each.confusion_matrix or () for each in all_scores(self.summary, self.details)]
+        described += BYTES_PER_MODEL + BYTES_PER_CELL * sum(len(rows) ** 2 for rows in tables)
         calibration = self.calibration.forest.nbytes if self.calibration else 0
         return self.ensemble.nbytes + calibration + described
 

@@ -7,6 +7,7 @@ import numpy as np
 from service.errors import InvalidInput, NotFound
 from service.forest.forest import Forest
 from service.forest.trees import leaf_numbers, unpack
+from service.model.explanation import label_of
 from service.model.model import Model, widened
 from service.model.params import learner_of
 from service.model.report import ReadableTree, TreeNode
@@ -111,7 +112,7 @@ def describe_split(
         node.threshold = float(forest.bins.thresholds[forest.bins.starts[feature] + cut - 1])
         test = f"<= {node.threshold:.15g}"
         if spec.kind == "datetime":
-            test = f"<= {spec.label(node.threshold)}"
+            test = f"<= {label_of(spec, node.threshold)}"
     else:
         test = ""
     tests = [test] * bool(test) + ["is missing"] * (node.missing == "left")

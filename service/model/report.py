@@ -209,12 +209,13 @@ class PartialDependence(Finding):
 
 
 class MemberCurves(Finding):
-    """Predictions along one feature, the others held at typical values.
-
-    For classes, the probability of the last one.
-    """
+    """Predictions along one feature, the others held at typical values."""
 
     feature: str
+    label: Label | None = Field(
+        description="Whose probability this is: the second class or, past two, the one that peaks "
+        "highest. Null for regression."
+    )
     grid: list[Label]
     bagged: list[float]
     members: list[list[float]] = Field(description="[member][grid point], for the first members.")

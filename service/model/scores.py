@@ -3,6 +3,7 @@
 They equal scikit-learn's, which the tests check. Its functions take longer than a small job does.
 """
 
+import math
 from functools import cached_property
 from typing import NamedTuple
 
@@ -33,7 +34,7 @@ def ratio(part: float, whole: float) -> float | None:
 
 
 def finite(number: float) -> float | None:
-    return float(number) if np.isfinite(number) else None
+    return float(number) if math.isfinite(number) else None
 
 
 class Judgement:

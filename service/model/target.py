@@ -12,7 +12,7 @@ from service.model.report import Label
 from service.model.request import Task
 from service.settings import Settings
 from service.tabular.encoding import Encoder
-from service.tabular.names import quoted
+from service.tabular.names import Names, quoted
 from service.tabular.schema import Schema
 from service.tabular.table import Column, Table
 
@@ -54,7 +54,13 @@ class Target(BaseModel):
 
     def encode(self, table: Table) -> np.ndarray:
         """Numbers, or class codes. NaN where the value is missing or is none of the classes."""
-        values = Encoder(self.column).encode_table(table).matrix[:, 0].copy()
+        position = Names(column.name for column in table.columns).require(self.name)
+        alone = replace(
+            table,
+            frame=table.frame.to_series(position).to_frame(),
+            columns=[table.columns[position]],
+        )
+        values = Encoder(self.column).encode_table(alone).matrix[:, 0]
         if self.classes is None:
             if (np.abs(values) > LARGEST_TARGET).any():
                 raise InvalidInput(
@@ -79,6 +85,11 @@ class Target(BaseModel):
             return None
         read = None if np.isnan(cell) else self.column.columns[0].label(cell)
         return self.classes.index(read) if self.classes and read in self.classes else None
+
+
+def values_of(table: Table, name: str) -> pl.Series:
+    """Without its name, which Polars' methods would take for a pattern if it is like `^x$`."""
+    return table.frame.get_column(name).alias("")
 
 
 def spelled(label: Label) -> str:
@@ -139,7 +150,7 @@ def target_of(table: Table, name: str, task: Task) -> Target:
     spec = column.columns[0]
     if spec.levels is not None:
         return Target(column=column, classes=list(spec.levels))
-    numbers = table.frame.get_column(name).cast(pl.Float64).to_numpy()
+    numbers = values_of(table, name).cast(pl.Float64).to_numpy()
     if task == "regression":
         if float(numbers.max()) - float(numbers.min()) < NARROWEST_TARGET:
             raise InvalidInput(
@@ -160,7 +171,7 @@ def target_of(table: Table, name: str, task: Task) -> Target:
 
 def rows_with_target(table: Table, name: str, role: str) -> tuple[Table, np.ndarray, list[Notice]]:
     """The rows that have a target, their positions in the table, and a warning for the rest."""
-    present = table.frame.get_column(name).is_not_null()
+    present = values_of(table, name).is_not_null()
     positions = np.flatnonzero(present.to_numpy())
     n_missing = table.n_rows - len(positions)
     if not n_missing:

@@ -17,6 +17,7 @@ from tests.model.harness import SETTINGS, Outcome, job_for
 # For a longer search: FOREST_TEST_SEEDS=500 pytest tests/model/test_any_job.py
 N_SEEDS, JOBS_PER_SEED = int(os.environ.get("FOREST_TEST_SEEDS", "10")), 20
 
+LAST_MOMENT = "9999-12-31T23:59:59.999999"
 FEATURES = [
     lambda random, n: random.normal(size=n),
     lambda random, n: random.normal(size=n) * 10.0 ** random.choice([-320, -200, -9, 30, 307]),
@@ -28,7 +29,7 @@ FEATURES = [
     lambda random, n: random.random(n) < 0.5,
     lambda random, n: random.choice(list("abcdefgh")[: random.integers(1, 9)], n),
     lambda random, n: np.datetime64("2020-01-01") + random.integers(-9, 9, n),
-    lambda random, n: random.choice(np.array(["0001-01-01", "9999-12-31T23:59:59"], "M8[us]"), n),
+    lambda random, n: random.choice(np.array(["0001-01-01", LAST_MOMENT], "M8[us]"), n),
 ]
 LABELS = [
     ["no", "yes"], [False, True], [0, 1], [-3, 10, 2], [0.5, 1.0, -0.0], ["01", "1"],
@@ -140,7 +141,7 @@ def run_job(table, others, fields, with_holdout):
     return True
 
 
-@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::UserWarning:sklearn")
 @pytest.mark.parametrize("seed", range(N_SEEDS))
 def test_an_accepted_job_ends_in_a_usable_model(seed):
     n_accepted = 0

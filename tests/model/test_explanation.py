@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 from service.errors import InvalidInput, NotFound
-from service.model.explanation import explain, partial_dependence
+from service.model.explanation import explain, member_curves, partial_dependence
 from service.model.readable import readable_tree
 from tests.model.harness import fit, mixed_table, repeated, stored
 
@@ -81,6 +81,13 @@ def test_partial_dependence_on_an_empty_or_unknown_feature_is_refused():
     for feature, cause in [("empty", "was empty in training"), ("emtpy", "Did you mean")]:
         with pytest.raises(InvalidInput, match=cause):
             partial_dependence(model, feature)
+
+
+def test_member_curves_follow_the_class_that_peaks_highest():
+    table = repeated("x,y / 1,a / 1,c / 2,b / 3,a / 3,c")
+    curves = member_curves(fit(table, n_estimators=5, min_samples_split=2).model, "x")
+    assert (curves.label, curves.grid, curves.bagged) == ("b", [1, 2, 3], [0, 1, 0])
+    assert curves.members == [[0, 1, 0]] * 5
 
 
 def goes_left(node, value, number):

@@ -6,7 +6,7 @@ import pytest
 
 from service.errors import InvalidInput
 from service.settings import Settings
-from tests.model.harness import fit, refusal, repeated, signal_table, stored
+from tests.model.harness import fit, mixed_table, refusal, repeated, signal_table, stored
 
 TABLE = signal_table(40).with_columns(
     amount=np.linspace(0, 1, 40),
@@ -54,7 +54,7 @@ THIRD = {"features": ["x0", "x1", "x2"]}
         ({"grid": {"max_depth": []}}, "needs a param"),
         ({"grid": {"max_dept": [1]}}, "Did you mean 'max_depth'"),
         ({"grid": {"max_features": [1, 0.5]}}, "max_features_fraction"),
-        ({"grid": {"max_features": ["half"]}}, "'sqrt'"),
+        ({"grid": {"max_features": ["most"]}}, "'sqrt'"),
         ({"grid": {"bootstrap": [True, False]}}, "leaves no row out"),
         ({"grid": {"random_state": list(range(501))}}, "FOREST_MAX_GRID_TRIALS"),
         ({"holdout": TABLE.drop("x1")}, "holdout rows have no column 'x1'"),
@@ -102,6 +102,25 @@ def test_the_task_is_inferred_where_it_is_clear(values, task):
 def test_max_features_is_resolved_to_a_count(params, count):
     table = {f"x{index}": [0, 1] * 3 for index in range(100)} | {"y": ["a", "b"] * 3}
     assert fit(table, n_estimators=1, **params).params.max_features == count
+
+
+@pytest.mark.parametrize("n_classes", [0, 3])
+@pytest.mark.parametrize("role", ["y", "w", "g", "city", "amount"])
+@pytest.mark.parametrize("name", ["^x$", "*", "actual"])
+def test_a_columns_name_is_never_taken_for_a_pattern(name, role, n_classes):
+    table = mixed_table(80, n_classes).with_columns(w=np.arange(80) % 3, g=np.arange(80) // 2)
+    table = table.with_columns(pl.col("y").shift(1))
+    other = table.with_columns(pl.col("y").replace("class 0", "new")) if n_classes else table
+
+    def scores(names):
+        def renamed(frame):
+            return {names.get(column.name, column.name): column.alias("") for column in frame}
+
+        y, w, g = (names.get(each, each) for each in "ywg")
+        job = {"target": y, "weight_column": w, "group_column": g, "n_estimators": 3}
+        return fit(renamed(table), renamed(other), **job).metrics
+
+    assert scores({role: name}) == scores({})
 
 
 def test_identifiers_are_left_out_unless_named():
