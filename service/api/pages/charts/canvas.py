@@ -77,8 +77,8 @@ class ShortNumbers(Formatter):
             return "0"
         for suffix, scale, least in (("bn", 1e9, 1e9), ("M", 1e6, 1e6), ("k", 1e3, 1e4)):
             if least <= largest < 1e13:
-                return f"{x / scale:.12g}{suffix}"
-        return f"{x:.12g}"
+                return f"{x / scale:.14g}{suffix}"
+        return f"{x:.14g}"
 
 
 def label(value: Any, room: int) -> str:
@@ -104,7 +104,7 @@ def _width(text: str) -> float:
     def of_letter(letter: str) -> float:
         if unicodedata.east_asian_width(letter) in "WF":
             return 2
-        return 1.25 if letter.isupper() else 1
+        return 1.5 if letter.isupper() else 1
 
     return sum(map(of_letter, text))
 

@@ -98,14 +98,7 @@ def members(canvas: Canvas, summary: Summary, span: Span, found: MemberCurves) -
         (together,) = axes.plot(
             bagged[rows], range(len(rows)), "D", color=ORANGE, mec="white", ms=9
         )
-    _frame(
-        canvas,
-        summary,
-        span,
-        found.grid,
-        rows,
-        _outcome(summary, summary.classes[-1] if summary.classes else None),
-    )
+    _frame(canvas, summary, span, found.grid, rows, _outcome(summary, found.label))
     canvas.add_legend([(together, "Together"), (each, f"One {member_noun(summary)}")])
 
 

@@ -65,8 +65,8 @@ def _matrix(canvas: Canvas, counts: np.ndarray, classes: list[Label]) -> None:
     shares = counts / np.where(totals > 0, totals, 1)
     has_numbers = n_classes <= canvas.room // 6
     places = np.arange(n_classes)
-    # With no numbers to read, a root keeps the rare mistakes visible.
-    shades = shares if has_numbers else np.sqrt(shares)
+    # Light enough to read numbers on; with none to read, a root keeps rare mistakes visible.
+    shades = 0.65 * shares if has_numbers else np.sqrt(shares)
     gap = 2 if has_numbers else 0.5
     axes.pcolormesh(places, places, shades, cmap=SHADES, vmin=0, vmax=1, ec="white", lw=gap)
     for actual, predicted in np.argwhere(np.full(counts.shape, has_numbers)):
@@ -74,7 +74,7 @@ def _matrix(canvas: Canvas, counts: np.ndarray, classes: list[Label]) -> None:
         text = number(count, 3)
         if n_classes <= 4:
             text += f"\n{percent(share)}"
-        color = "white" if share > 0.7 else INK if count else FAINT
+        color = INK if count else FAINT
         size = 13 if n_classes <= 4 else 9.5
         axes.text(predicted, actual, text, ha="center", va="center", color=color, size=size)
 
