@@ -1,6 +1,7 @@
 """Values to matrix numbers under a model's schema. Nothing here is inferred from other rows."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,6 +23,7 @@ from service.tabular.series import as_numbers, as_texts, as_times, is_number
 _SHOWN_LEVELS = 5
 _SHOWN_COLUMNS = 20
 _DEFAULTS = ReadOptions()
+_SIMPLE_NUMBER = re.compile(r"-?[0-9]{1,15}(?:\.(?:[0-9]{1,2}|[0-9]{4,}))?")
 _AMBIGUOUS = r"^[^0-9.,\x00]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*$"
 
 # Names a cell and its value, given its position among the cells, for a message.
@@ -92,6 +94,11 @@ class ValueReader:
             codes = {key: self.level(column, key[1]) for key in distinct}
             return [codes[type(value), value] for value in values]
         texts = [json_cell(value) for value in values]
+        # The commonest texts need no Polars, whose threads may be busy with an upload.
+        if spec.kind == "numeric" and self._mark != "," and not self.missing.has_extra:
+            numbers = [float(text) for text in texts if _SIMPLE_NUMBER.fullmatch(text)]
+            if len(numbers) == len(texts):
+                return numbers
         if spec.time_kind in ("date", "timestamp") and not self.missing.has_extra:
             instants = [instant for instant in map(iso_instant, texts) if instant is not None]
             if len(instants) == len(texts):
