@@ -95,7 +95,7 @@ def choose_bins(columns: np.ndarray, n_levels: np.ndarray, landmarks: np.ndarray
     thresholds = np.empty(n_features * min(n_rows, TOP_RANK))
     starts = np.zeros(n_features + 1, np.int64)
     place_thresholds(np.sort(columns, axis=1), Bins(thresholds, starts, n_levels), landmarks)
-    return Bins(thresholds[: starts[-1]].copy(), starts, n_levels)
+    return Bins(thresholds[: starts[-1]], starts, n_levels)
 
 
 @kernel

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from service.forest.binning import TOP_RANK, Bins, rank_rows, starts_of
-from service.forest.compiling import kernel, signed
+from service.forest.compiling import kernel, signed, unsigned
 from service.forest.executor import blocks, for_each
 from service.forest.levels import order_offsets
 from service.forest.trees import (
@@ -43,11 +43,9 @@ class Forest:
     def join(cls, grown: list[Trees], bins: Bins, n_classes: int) -> Self:
         """Put trees together. Thresholds that none uses are dropped: they describe the data."""
         trees = Trees._make(np.concatenate(arrays) for arrays in zip(*grown, strict=True))
-        used = np.zeros(len(bins.thresholds), np.bool_)
-        mark_thresholds(trees, bins, used)
-        kept_before = starts_of(used)
-        renumber_cuts(trees, bins, kept_before)
-        kept = Bins(bins.thresholds[used], kept_before[bins.starts], bins.n_levels)
+        kept = Bins(np.empty(len(trees.cuts) + 1), np.zeros_like(bins.starts), bins.n_levels)
+        keep_used_thresholds(trees, bins, np.zeros(len(bins.thresholds), np.uint16), kept)
+        kept = kept._replace(thresholds=kept.thresholds[: kept.starts[-1]].copy())
         return cls(trees, kept, len(grown), n_classes)
 
     @cached_property
@@ -162,20 +160,24 @@ def checked_forest(trees: Trees, bins: Bins, n_trees: int, n_classes: int) -> Fo
 
 
 @kernel
-def mark_thresholds(trees: Trees, bins: Bins, used: np.ndarray) -> None:
+def keep_used_thresholds(trees: Trees, bins: Bins, new_cuts: np.ndarray, kept: Bins) -> None:
+    """Copy the thresholds that some split uses to `kept`, and renumber the cuts to match."""
     for split in range(len(trees.cuts)):
         feature, cut = trees.features[split], signed(trees.cuts[split])
         if cut and not bins.n_levels[feature]:
-            used[bins.starts[feature] + cut - 1] = True
-
-
-@kernel
-def renumber_cuts(trees: Trees, bins: Bins, kept_before: np.ndarray) -> None:
+            new_cuts[unsigned(bins.starts[feature] + cut - 1)] = 1
+    n_kept = 0
+    for feature in range(len(bins.n_levels)):
+        for place in range(bins.starts[feature], bins.starts[feature + 1]):
+            if new_cuts[unsigned(place)]:
+                kept.thresholds[n_kept] = bins.thresholds[place]
+                n_kept += 1
+                new_cuts[place] = n_kept - kept.starts[feature]
+        kept.starts[feature + 1] = n_kept
     for split in range(len(trees.cuts)):
         feature, cut = trees.features[split], signed(trees.cuts[split])
-        if not bins.n_levels[feature]:
-            start = bins.starts[feature]
-            trees.cuts[split] = kept_before[start + cut] - kept_before[start]
+        if cut and not bins.n_levels[feature]:
+            trees.cuts[split] = new_cuts[unsigned(bins.starts[feature] + cut - 1)]
 
 
 @kernel

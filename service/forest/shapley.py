@@ -8,18 +8,22 @@ feature i its value times
 
 That is a polynomial of lower degree than the number of distinct features on the path, so
 Gauss-Legendre quadrature with half as many points is exact. The points are taken eight at a time.
+
+The integrand is the whole product times (o_i - z_i) / f_i, a factor that changes only on feature
+i's edges. So each edge credits its change in that factor, times the sum over the leaves below it of
+value times product, and one depth-first pass does it all.
 """
 
-import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from service.forest.binning import rank_rows
-from service.forest.compiling import inlined, kernel, signed
+from service.forest.compiling import inlined, kernel, unsigned
 from service.forest.executor import blocks, on_threads
 from service.forest.forest import Forest
-from service.forest.lanes import WIDTH, fill, load, store
+from service.forest.lanes import WIDTH, Lanes, aligned_zeros, fill, load, store
 from service.forest.trees import (
     Outputs,
     Routes,
@@ -36,33 +40,44 @@ SUMS_PER_TASK = 1 << 17
 # Trees are summed in this many runs, however many threads there are, to give the same bits.
 TREE_RUNS = 4
 EDGE = np.dtype(
-    [(name, np.int64) for name in ("position", "side", "feature", "passed", "earlier", "rightward")]
+    [(name, np.int64) for name in ("position", "side", "feature", "earlier", "n_outputs")]
+    + [(name, np.int64) for name in ("passed", "once_passed", "rightward")]  # a bit per row
     + [("share", np.float64)]
 )
+# Where an edge keeps its lanes. Each row picks a ratio and a change by its state: 0 if it failed
+# this feature's splits earlier, 1 if it fails here, and 2 if it passes.
+RATIOS, CHANGES, INVERSE, FACTOR, EDGE_LANES = 0, 3 * WIDTH, 6 * WIDTH, 7 * WIDTH, 8 * WIDTH
 
 
 class Path(NamedTuple):
     """The state of a depth-first pass. Edge d leads to the node at depth d; edge 0 is neutral."""
 
-    edges: np.ndarray  # EDGE: `share` is z, and `passed` has o as a bit per row, for its feature
+    edges: np.ndarray  # EDGE: `share` is z and `passed` is o, for its feature, so far
+    terms: np.ndarray  # float64 (depth, EDGE_LANES); INVERSE is 1 / f, and FACTOR is for o = 1
     products: np.ndarray  # float64 (depth, rows, WIDTH): the product of every f_j
-    factors: np.ndarray  # float64 (depth, 2, WIDTH): (o - z) / f, for o = 0 and o = 1
+    below: np.ndarray  # float64 (depth, outputs, rows, WIDTH): the sum over the leaves below
+    outputs: np.ndarray  # int64 (depth, outputs + 1): those that the leaves below hold
+    listed: np.ndarray  # bool (depth, outputs): which are in `outputs`
     latest: np.ndarray  # int64 (features): the deepest edge of each feature, or 0
-    distinct: np.ndarray  # int64: the features on the path
-    choices: np.ndarray  # float64 (3, WIDTH): rows pick from these by index, not by a branch
 
 
 def n_passes(forest: Forest, tree: int) -> int:
     return -(-int(min(forest.depths[tree], forest.n_features)) // (2 * WIDTH))
 
 
+@cache
+def quadrature(n_points: int) -> tuple[np.ndarray, np.ndarray]:
+    """Gauss-Legendre points and weights on [0, 1]."""
+    points, weights = np.polynomial.legendre.leggauss(n_points)
+    return (points + 1) / 2, weights / 2
+
+
 def shapley_work(forest: Forest, n_rows: int) -> int:
     """Roughly the nanoseconds that explaining so many rows takes on one thread."""
-    n_distinct = np.minimum(forest.depths, forest.n_features)
-    n_leaves = np.diff(forest.routes.roots) / 2
+    passes = np.ceil(np.minimum(forest.depths, forest.n_features) / (2 * WIDTH))
     per_leaf = len(forest.trees.values) / len(forest.trees.weights)
-    per_row = (n_leaves * np.ceil(n_distinct / (2 * WIDTH)) * (3 + n_distinct * per_leaf / 3)).sum()
-    return int(per_row * (n_rows + 4) + n_rows * forest.n_features * forest.width * 20)
+    per_row = (np.diff(forest.routes.roots) * passes).sum() * (1.5 + per_leaf) * forest.width**0.3
+    return int(per_row * (n_rows + 8) + n_rows * forest.n_features * forest.width * 20)
 
 
 def shapley_values(forest: Forest, matrix: np.ndarray, threads: int) -> np.ndarray:
@@ -70,35 +85,33 @@ def shapley_values(forest: Forest, matrix: np.ndarray, threads: int) -> np.ndarr
     ranks = rank_rows(matrix, forest.bins)
     shape = (forest.n_features, forest.width)
     depth = int(forest.depths.max()) + 1
-    rules = {}
-    for count in {n_passes(forest, tree) for tree in range(forest.n_trees)} - {0}:
-        points, point_weights = np.polynomial.legendre.leggauss(count * WIDTH)
-        rules[count] = ((points + 1) / 2, point_weights / 2)
 
     def explain(task: tuple[slice, slice]) -> np.ndarray:
         rows, trees = task
         n_rows = rows.stop - rows.start
-        sums = np.zeros((*shape, n_rows, WIDTH))
+        sums = aligned_zeros((*shape, n_rows, WIDTH))
         path = Path(
-            np.zeros(depth, EDGE),
-            np.empty((depth, n_rows, WIDTH)),
-            np.empty((depth, 2, WIDTH)),
-            np.zeros(forest.n_features, np.int64),
-            np.empty(depth, np.int64),
-            np.empty((3, WIDTH)),
+            edges=np.zeros(depth, EDGE),
+            terms=aligned_zeros((depth, EDGE_LANES)),
+            products=aligned_zeros((depth, n_rows, WIDTH)),
+            below=aligned_zeros((depth, forest.width, n_rows, WIDTH)),
+            outputs=np.zeros((depth, forest.width + 1), np.int64),
+            listed=np.zeros((depth, forest.width), np.bool_),
+            latest=np.zeros(forest.n_features, np.int64),
         )
         for tree in range(trees.start, trees.stop):
             if count := n_passes(forest, tree):
                 weights = forest.node_weights(tree)
                 add_tree(
-                    forest.routes, forest.outputs, tree, weights, ranks[rows], *rules[count],
+                    forest.routes, forest.outputs, tree, weights, ranks[rows], *quadrature(count * WIDTH),
                     path, sums,
                 )  # fmt: skip
         return sums.sum(axis=3).transpose(2, 0, 1)
 
+    rows_at_once = min(SUMS_PER_TASK // ((forest.n_features + depth) * forest.width), MOST_ROWS)
     tasks = [
         (rows, trees)
-        for rows in blocks(len(matrix), min(SUMS_PER_TASK // math.prod(shape), MOST_ROWS))
+        for rows in blocks(len(matrix), rows_at_once)
         for trees in blocks(forest.n_trees, -(-forest.n_trees // TREE_RUNS))
     ]
     contributions = np.zeros((len(matrix), *shape))
@@ -125,90 +138,122 @@ def add_tree(
     points: np.ndarray, point_weights: np.ndarray, path: Path, sums: np.ndarray,
 ) -> None:  # fmt: skip
     for first in range(0, len(points), WIDTH):
+        t = load(points, first)
+        failing_factor = -1.0 / (1.0 - t)
         for row in range(len(ranks)):
             store(path.products, row * WIDTH, load(point_weights, first))
-        start = path.edges[0]
+        start, depth = path.edges[0], 0
         start["position"], start["side"] = routes.roots[tree], 0
         start["share"], start["passed"] = 1.0, -1
-        depth = n_distinct = 0
-        while depth >= 0:
-            edge = path.edges[depth]
-            node = routes.nodes[edge["position"]]
-            if node >= 0 and edge["side"] < 2:
-                n_distinct += descend(routes, tree, weights, ranks, path, depth, n_distinct)
-                depth += 1
-                weigh_edge(path, depth, points, first)
+        store(path.terms, INVERSE, fill(1.0))
+        while depth or start["side"] < 2:
+            edge = path.edges[unsigned(depth)]
+            if edge["side"] == 2:
+                ascend(path, depth, sums)
+                depth -= 1
                 continue
+            descend(routes, tree, weights, ranks, path, depth)
+            depth += 1
+            weigh_edge(path, depth, t, failing_factor)
+            node = routes.nodes[unsigned(path.edges[unsigned(depth)]["position"])]
             if node < 0:
-                credit_leaf(outputs, leaf_of(node), path, depth, n_distinct, sums)
-            if depth:
-                path.latest[edge["feature"]] = edge["earlier"]
-                n_distinct -= edge["earlier"] == 0
-            depth -= 1
+                credit_leaf(outputs, leaf_of(node), path, depth, sums)
+                depth -= 1
 
 
 @inlined
 def descend(
-    routes: Routes, tree: int, weights: np.ndarray, ranks: np.ndarray, path: Path, depth: int,
-    n_distinct: int,
-) -> int:  # fmt: skip
-    """Follow the node's next edge. Returns 1 if its feature is new to the path."""
-    above, edge = path.edges[depth], path.edges[depth + 1]
-    node, root = routes.nodes[above["position"]], routes.roots[tree]
-    feature, side = feature_of(node), above["side"]
+    routes: Routes, tree: int, weights: np.ndarray, ranks: np.ndarray, path: Path, depth: int
+) -> None:
+    """Follow the next edge of the node at that depth."""
+    above, edge = path.edges[unsigned(depth)], path.edges[unsigned(depth + 1)]
+    node, root = routes.nodes[unsigned(above["position"])], routes.roots[unsigned(tree)]
+    feature, side = unsigned(feature_of(node)), above["side"]
     if side == 0:
-        above["rightward"] = 0
-        order_start = tree * routes.order_offsets[-1]
+        rightward, order_start = 0, tree * routes.order_offsets[-1]
         for row in range(len(ranks)):
-            above["rightward"] |= goes_right(routes, order_start, node, ranks[row, feature]) << row
+            rightward |= goes_right(routes, order_start, node, ranks[row, feature]) << row
+        above["rightward"] = rightward
     above["side"] += 1
     edge["position"], edge["side"] = left_child(node) + side, 0
     edge["feature"], edge["earlier"] = feature, path.latest[feature]
-    earlier = path.edges[edge["earlier"]]
-    share = weights[edge["position"] - root] / weights[above["position"] - root]
-    edge["share"] = earlier["share"] * share
-    edge["passed"] = earlier["passed"] & (above["rightward"] if side else ~above["rightward"])
+    earlier = path.edges[unsigned(edge["earlier"])]
+    share = weights[unsigned(edge["position"] - root)] / weights[unsigned(above["position"] - root)]
+    edge["share"], edge["once_passed"] = earlier["share"] * share, earlier["passed"]
+    edge["passed"] = earlier["passed"] & (above["rightward"] ^ (side - 1))
+    store(path.terms[unsigned(depth + 1)], RATIOS, fill(share))
     path.latest[feature] = depth + 1
-    path.distinct[n_distinct] = feature
-    return signed(edge["earlier"] == 0)
 
 
 @inlined
-def weigh_edge(path: Path, depth: int, points: np.ndarray, first: int) -> None:
+def state_of(once_passed: int, passed: int, row: int) -> int:
+    return (((once_passed >> row) & 1) + ((passed >> row) & 1)) * WIDTH
+
+
+@inlined
+def weigh_edge(path: Path, depth: int, t: Lanes, failing_factor: Lanes) -> None:
     """Replace the feature's earlier f with its new one, in every row's product."""
-    edge, t = path.edges[depth], load(points, first)
-    earlier = path.edges[edge["earlier"]]
-    failing, passing = edge["share"] * (1.0 - t), edge["share"] * (1.0 - t) + t
-    store(path.factors[depth], 0, -1.0 / (1.0 - t))
-    store(path.factors[depth], WIDTH, (1.0 - edge["share"]) / passing)
-    once_passing = 1.0 / (earlier["share"] * (1.0 - t) + t)
-    store(path.choices, 0, fill(edge["share"] / earlier["share"]))
-    store(path.choices, WIDTH, failing * once_passing)
-    store(path.choices, 2 * WIDTH, passing * once_passing)
-    before, after = path.products[depth - 1], path.products[depth]
-    once_passed, passed = earlier["passed"], edge["passed"]
-    for row in range(path.products.shape[1]):
-        ratio = load(path.choices, (((once_passed >> row) & 1) + ((passed >> row) & 1)) * WIDTH)
+    edge, terms = path.edges[unsigned(depth)], path.terms[unsigned(depth)]
+    earlier = path.terms[unsigned(edge["earlier"])]
+    failing = edge["share"] * (1.0 - t)
+    inverse = 1.0 / (failing + t)
+    factor = (1.0 - edge["share"]) * inverse
+    store(terms, RATIOS + WIDTH, failing * load(earlier, INVERSE))
+    store(terms, RATIOS + 2 * WIDTH, (failing + t) * load(earlier, INVERSE))
+    store(terms, CHANGES + WIDTH, failing_factor - load(earlier, FACTOR))
+    store(terms, CHANGES + 2 * WIDTH, factor - load(earlier, FACTOR))
+    store(terms, INVERSE, inverse)
+    store(terms, FACTOR, factor)
+    before, after = path.products[unsigned(depth - 1)], path.products[unsigned(depth)]
+    once_passed, passed = edge["once_passed"], edge["passed"]
+    for row in range(len(after)):
+        ratio = load(terms, RATIOS + state_of(once_passed, passed, row))
         store(after, row * WIDTH, load(before, row * WIDTH) * ratio)
 
 
 @inlined
-def credit_leaf(
-    outputs: Outputs, leaf: int, path: Path, depth: int, n_distinct: int, sums: np.ndarray
-) -> None:
-    products = path.products[depth]
+def credit_leaf(outputs: Outputs, leaf: int, path: Path, depth: int, sums: np.ndarray) -> None:
     start, end = value_range(outputs, leaf)
     for entry in range(start, end):
-        value, output = outputs.values[entry], output_of(outputs, entry)
-        if value == 0:
-            continue
-        for i in range(n_distinct):
-            feature = path.distinct[i]
-            latest, own_sums = path.latest[feature], sums[feature, output]
-            passed = path.edges[latest]["passed"]
-            store(path.choices, 0, load(path.factors[latest], 0) * value)
-            store(path.choices, WIDTH, load(path.factors[latest], WIDTH) * value)
-            for row in range(len(products)):
-                factor = load(path.choices, ((passed >> row) & 1) * WIDTH)
-                credit = load(products, row * WIDTH) * factor
-                store(own_sums, row * WIDTH, load(own_sums, row * WIDTH) + credit)
+        value, products = outputs.values[unsigned(entry)], path.products[unsigned(depth)]
+        credit_edge(path, depth, output_of(outputs, entry), products, value, sums)
+    leave_edge(path, depth)
+
+
+@inlined
+def ascend(path: Path, depth: int, sums: np.ndarray) -> None:
+    edge = path.edges[unsigned(depth)]
+    for i in range(edge["n_outputs"]):
+        output = path.outputs[unsigned(depth), i]
+        below = path.below[unsigned(depth), unsigned(output)]
+        credit_edge(path, depth, output, below, 1.0, sums)
+        path.listed[unsigned(depth), unsigned(output)] = False
+    edge["n_outputs"] = 0
+    leave_edge(path, depth)
+
+
+@inlined
+def leave_edge(path: Path, depth: int) -> None:
+    edge = path.edges[unsigned(depth)]
+    path.latest[unsigned(edge["feature"])] = edge["earlier"]
+
+
+@inlined
+def credit_edge(
+    path: Path, depth: int, output: int, amounts: np.ndarray, scale: float, sums: np.ndarray
+) -> None:
+    """Credit the edge's feature for one output's sum below it, and pass that sum up."""
+    edge, terms = path.edges[unsigned(depth)], path.terms[unsigned(depth)]
+    up, column = unsigned(depth - 1), unsigned(output)
+    credits, above = sums[unsigned(edge["feature"]), column], path.below[up, column]
+    begun = path.listed[up, column]
+    path.outputs[up, unsigned(path.edges[up]["n_outputs"])] = output
+    path.edges[up]["n_outputs"] += not begun
+    path.listed[up, column] = True
+    once_passed, passed, kept = edge["once_passed"], edge["passed"], 1.0 * begun
+    for row in range(len(above)):
+        place = row * WIDTH
+        amount = load(amounts, place) * scale
+        change = load(terms, CHANGES + state_of(once_passed, passed, row))
+        store(credits, place, load(credits, place) + amount * change)
+        store(above, place, load(above, place) * kept + amount)
