@@ -1,5 +1,4 @@
 import re
-import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -72,7 +71,9 @@ def test_one_idempotency_key_makes_one_job_across_processes(site, crew):
         assert len({body(response)["id"] for response in pool.map(submit, urls)}) == 1
 
 
-def test_dask_gives_the_same_bits_as_threads_also_when_a_worker_is_killed(site, crew):
+def test_dask_gives_the_same_bits_as_threads_also_when_a_worker_is_killed(
+    site, crew, doomed_worker
+):
     user = User(site.api.client)
     user.dataset_id = user.upload(4000)
     jobs = [
@@ -92,14 +93,13 @@ def test_dask_gives_the_same_bits_as_threads_also_when_a_worker_is_killed(site, 
     threads.stop()
 
     victim, _ = cluster.add_workers(2)
-    crew.worker(dask_scheduler=cluster.address)
-    assert [outcome(user.train(**job)) for job in jobs] == expected
-
-    # Stopped first, it keeps the job from finishing before the kill.
-    victim.popen.send_signal(signal.SIGSTOP)
+    doomed_worker("linger", dask_scheduler=cluster.address)
     job_id = user.submit(**jobs[0])
-    wait_until(lambda: user.job(job_id)["attempt"])
-    assert user.job(job_id, wait=1)["status"] == "running"
+    user.see_training(job_id)
+    wait_until(lambda: user.job(job_id)["progress"] > 0.1)
     victim.kill()
+    (crew.folder / "go").touch()
     job = user.finish(job_id)
     assert (job["attempt"], outcome(job["model_id"])) == (1, expected[0])
+    assert "lose scattered data" in cluster.scheduler.log
+    assert [outcome(user.train(**job)) for job in jobs[1:]] == expected[1:]
