@@ -12,7 +12,7 @@ from service.store.store import Store
 
 # The end of a job is noticed within this share of its age, and within these bounds.
 PAUSE_SHARE = 0.03
-SHORTEST_PAUSE = 0.003
+SHORTEST_PAUSE = 0.005
 LONGEST_PAUSE = 0.25
 
 
