@@ -101,11 +101,9 @@ def shapley_values(forest: Forest, matrix: np.ndarray, threads: int) -> np.ndarr
         )
         for tree in range(trees.start, trees.stop):
             if count := n_passes(forest, tree):
-                weights = forest.node_weights(tree)
-                add_tree(
-                    forest.routes, forest.outputs, tree, weights, ranks[rows], *quadrature(count * WIDTH),
-                    path, sums,
-                )  # fmt: skip
+                weights, rule = forest.node_weights(tree), quadrature(count * WIDTH)
+                routes, outputs = forest.routes, forest.outputs
+                add_tree(routes, outputs, tree, weights, ranks[rows], *rule, path, sums)
         return sums.sum(axis=3).transpose(2, 0, 1)
 
     rows_at_once = min(SUMS_PER_TASK // ((forest.n_features + depth) * forest.width), MOST_ROWS)
