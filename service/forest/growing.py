@@ -8,13 +8,15 @@ from service.forest.binning import TOP_RANK, Binned
 from service.forest.channels import Channels, Node, Rows, describe_classes, describe_numbers
 from service.forest.compiling import inlined, kernel, signed, unsigned
 from service.forest.lanes import WIDTH, aligned_zeros, load, store
-from service.forest.sampling import Sample, derive
+from service.forest.levels import NO_ORDER
+from service.forest.sampling import derive
 from service.forest.splitting import NO_GAIN, Rules, Search, find_split, settle
 from service.forest.tallying import CHANNEL_SPACE, Tallies
 from service.forest.trees import LEAF, MISSING_GOES_RIGHT, RIGHT_COMES_FIRST, SPLIT, Trees
 
 # The smaller child is grown first, so at most log2(rows) nodes ever wait.
 MOST_WAITING = 34
+LARGER_THAN_ANY_NODE = 2**31 - 1
 WAITING = np.dtype(
     [(name, np.int64) for name in ("start", "n_rows", "depth", "n_candidates", "parent_rows")]
     + [("seed", np.uint64)]
@@ -27,43 +29,21 @@ class Grown(NamedTuple):
     joins: np.ndarray  # int32 (leaves): rows in the lowest node over a leaf and the one before
 
 
-def grow_tree(
-    binned: Binned,
-    order_offsets: np.ndarray,
-    order: np.ndarray,
-    sample: Sample,
-    targets: np.ndarray,
-    features: np.ndarray,
-    rules: Rules,
-    seed: np.uint64,
-) -> Grown:
-    """Grow a tree on some features. `targets` are the sampled rows', and classes come sorted."""
-    n_rows = len(sample.rows)
-    padded = n_rows + 2 * WIDTH
-    rows = Rows(np.zeros(2 * padded, np.int32), np.empty(2 * padded), np.empty(2 * padded))
-    for buffer, first_half in zip(rows, (sample.rows, sample.weights, targets), strict=True):
-        buffer[:n_rows] = first_half
-    n_channels = max(rules.n_classes, 2) + 1
-    channels = Channels(
-        totals=np.zeros(n_channels + WIDTH),
-        ends=np.zeros(n_channels, np.int64),
-        of_row=np.zeros(padded, np.int32),
-        signal=np.empty(0 if rules.n_classes else padded),
-    )
-    tallies = Tallies(
-        left=aligned_zeros((n_channels * CHANNEL_SPACE,)),
-        places=np.empty(padded, np.int32),
-        ones=np.ones(padded if rules.min_leaf > 1 else 0),
-    )
-    gathered = np.zeros((2, padded + WIDTH), np.int32)
-    search = Search(binned, order_offsets, order, rules, rows, channels, gathered, tallies)
+class Space(NamedTuple):
+    """All the memory that growing a tree takes."""
 
-    candidates = np.empty((MOST_WAITING, len(features) + WIDTH), np.int32)
-    candidates[0, : len(features)] = features
-    waiting = np.empty(MOST_WAITING, WAITING)
-    waiting[0] = (0, n_rows, 0, len(features), np.iinfo(np.int32).max, seed)
+    rows: Rows
+    channels: Channels
+    gathered: np.ndarray
+    tallies: Tallies
+    candidates: np.ndarray  # int32 (MOST_WAITING, features): those a waiting node may draw from
+    waiting: np.ndarray  # WAITING
+    grown: Grown
 
-    n_sparse = n_rows if rules.n_classes > 2 else 0
+
+def space_for(n_rows: int, n_features: int, n_classes: int) -> Space:
+    padded, n_channels = n_rows + 2 * WIDTH, max(n_classes, 2) + 1
+    n_sparse = n_rows if n_classes > 2 else 0
     tree = Trees(
         kinds=np.empty(2 * n_rows, np.uint8),
         features=np.empty(n_rows, np.uint16),
@@ -72,13 +52,45 @@ def grow_tree(
         n_values=np.empty(n_sparse, np.uint16),
         classes=np.empty(n_sparse, np.uint16),
         values=np.empty(n_rows),
-        orders=order,
+        orders=NO_ORDER,
     )
-    grown = Grown(tree, np.zeros(binned.n_features), np.empty(n_rows, np.int32))
-    n_leaves, n_values = grow(search, candidates, waiting, grown)
+    return Space(
+        rows=Rows(np.zeros(2 * padded, np.int32), np.empty(2 * padded), np.empty(2 * padded)),
+        channels=Channels(
+            totals=np.zeros(n_channels + WIDTH),
+            ends=np.zeros(n_channels, np.int64),
+            of_row=np.zeros(padded, np.int32),
+            signal=np.empty(0 if n_classes else padded),
+        ),
+        gathered=np.zeros((2, padded + WIDTH), np.int32),
+        tallies=Tallies(
+            left=aligned_zeros((n_channels * CHANNEL_SPACE,)),
+            places=np.empty(padded, np.int32),
+            ones=np.ones(padded),
+        ),
+        candidates=np.empty((MOST_WAITING, n_features + WIDTH), np.int32),
+        waiting=np.empty(MOST_WAITING, WAITING),
+        grown=Grown(tree, np.empty(n_features), np.empty(n_rows, np.int32)),
+    )
+
+
+def grow_tree(
+    space: Space, binned: Binned, order_offsets: np.ndarray, order: np.ndarray, n_rows: int,
+    features: np.ndarray, rules: Rules, seed: np.uint64,
+) -> Grown:  # fmt: skip
+    """Grow a tree on some features, from the space's first rows. Classes must come sorted."""
+    search = Search(
+        binned, order_offsets, order, rules, space.rows, space.channels, space.gathered,
+        space.tallies,
+    )  # fmt: skip
+    space.candidates[0, : len(features)] = features
+    space.waiting[0] = (0, n_rows, 0, len(features), LARGER_THAN_ANY_NODE, seed)
+    tree, gains, joins = space.grown
+    gains.fill(0)
+    n_leaves, n_values = grow(search, space.candidates, space.waiting, space.grown)
     used = (2 * n_leaves - 1, n_leaves - 1, n_leaves - 1, n_leaves, n_leaves, n_values, n_values)
     trimmed = [array[:length].copy() for array, length in zip(tree[:-1], used, strict=True)]
-    return Grown(Trees._make([*trimmed, order]), grown.gains, grown.joins[:n_leaves])
+    return Grown(Trees._make([*trimmed, order]), gains.copy(), joins[:n_leaves].copy())
 
 
 @kernel
@@ -87,7 +99,7 @@ def grow(
 ) -> tuple[int, int]:
     """A node's split depends only on the path to it, so a size limit gives the full tree's top."""
     rules, rows, tree = search.rules, search.rows, grown.tree
-    half = len(rows.indexes) // 2
+    half = waiting[0]["n_rows"] + WIDTH
     n_splits = n_leaves = n_values = top = 0
     grown.joins[0] = waiting[0]["parent_rows"]
     while top >= 0:

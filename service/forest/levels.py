@@ -7,9 +7,9 @@ into the OOB score. A level that the tree did not see gets the missing rank.
 import numpy as np
 
 from service.forest.binning import MISSING, Binned, starts_of
-from service.forest.compiling import inlined, kernel, unsigned
+from service.forest.compiling import inlined, kernel, signed, unsigned
 from service.forest.lanes import WIDTH, aligned_zeros, fill, load, positions, store, where
-from service.forest.sampling import Sample
+from service.forest.sampling import Sample, below, derive
 
 # A level is placed by its mean target only if at least this share of that mean's variance is
 # signal. Placing the others would sort them by their noise, which the tree then fits.
@@ -28,74 +28,67 @@ def order_offsets(n_levels: np.ndarray) -> np.ndarray:
 
 
 # Each level has a block of lanes, of which these are used.
-WEIGHT, SQUARED_WEIGHT, SIGNAL = 0, 1, 2
+WEIGHT, SQUARED_WEIGHT, SIGNAL, SQUARED_SIGNAL = 0, 1, 2, 3
+NO_ORDER = np.zeros(1, np.uint16)
 
 
 def order_levels(
-    binned: Binned, offsets: np.ndarray, sample: Sample, signal: np.ndarray
-) -> np.ndarray:
-    """The tree's rank of each level: uint16, read at a feature's offset plus the level's rank.
-
-    `signal` holds a number per sampled row.
-    """
+    binned: Binned, offsets: np.ndarray, sample: Sample, n_classes: int, by_name: bool,
+    seed: np.uint64,
+) -> np.ndarray:  # fmt: skip
+    """The tree's rank of each level: uint16, read at a feature's offset plus the level's rank."""
     length, features = offsets[-1], np.flatnonzero(offsets[:-1])
-    sums, keys, order = (
-        aligned_zeros((length, WIDTH)),
-        np.zeros(length),
-        np.zeros(length, np.uint16),
-    )
-    place_levels(binned.by_row, features, offsets[features], sample, signal, sums, keys)
-    owners = np.repeat(offsets[features], binned.bins.n_levels[features] + 1)
+    starts, sums = offsets[features], aligned_zeros((length, WIDTH))
+    keys, order = np.zeros(length), np.zeros(length, np.uint16)
+    place_levels(binned.by_row, features, starts, sample, n_classes, by_name, seed, sums, keys)
+    owners = np.repeat(starts, binned.bins.n_levels[features] + 1)
     rank_levels(np.argsort(keys[1:], kind="stable"), owners, sums, order)
     return order
 
 
 @kernel
 def place_levels(
-    ranks: np.ndarray, features: np.ndarray, offsets: np.ndarray, sample: Sample,
-    signal: np.ndarray, sums: np.ndarray, keys: np.ndarray,
+    ranks: np.ndarray, features: np.ndarray, starts: np.ndarray, sample: Sample, n_classes: int,
+    by_name: bool, seed: np.uint64, sums: np.ndarray, keys: np.ndarray,
 ) -> None:  # fmt: skip
-    mean, variance = weighted_moments(signal, sample.weights)
-    for i in range(len(signal)):
+    for i in range(len(sample.rows)):
         row, weight = ranks[unsigned(sample.rows[i])], sample.weights[i]
+        signal = sample.targets[i] - sample.targets[0]
+        if n_classes > 2:  # they have no order, so each tree gives them random places on a line
+            signal = below(derive(~seed, signed(sample.targets[i])), 1 << 20) / (1 << 20)
         amounts = where(positions() == SQUARED_WEIGHT, fill(weight), 1.0)
-        amounts = where(positions() == SIGNAL, signal[i] - mean, amounts) * weight
+        amounts = where(positions() == SIGNAL, signal, amounts)
+        amounts = where(positions() == SQUARED_SIGNAL, signal * signal, amounts) * weight
         for j in range(len(features)):
-            place = (offsets[j] + row[unsigned(features[j])]) * WIDTH
+            place = (starts[j] + row[unsigned(features[j])]) * WIDTH
             store(sums, place, load(sums, place) + amounts)
-    for j in range(len(features)):
-        end = offsets[j + 1] if j + 1 < len(features) else len(keys)
-        shrink_means(sums, offsets[j] + 1, end, variance, keys)
+    for j in range(0 if by_name else len(features)):
+        end = starts[j + 1] if j + 1 < len(features) else len(keys)
+        shrink_means(sums[starts[j] + 1 : end], keys[starts[j] + 1 : end])
 
 
 @inlined
-def weighted_moments(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    weight = first = second = 0.0
-    for i in range(len(values)):
-        deviation = values[i] - values[0]
-        weight += weights[i]
-        first += weights[i] * deviation
-        second += weights[i] * deviation * deviation
-    return values[0] + first / weight, second / weight - (first / weight) ** 2
-
-
-@inlined
-def shrink_means(sums: np.ndarray, start: int, end: int, variance: float, keys: np.ndarray) -> None:
+def shrink_means(sums: np.ndarray, keys: np.ndarray) -> None:
     """Empirical Bayes: the spread of the levels' means, less what chance explains, is signal."""
-    weight = spread = chance = 0.0
-    for level in range(start, end):
+    weight = signal = squares = spread = chance = 0.0
+    for level in range(len(keys)):
         if sums[level, WEIGHT] > 0:
             weight += sums[level, WEIGHT]
+            signal += sums[level, SIGNAL]
+            squares += sums[level, SQUARED_SIGNAL]
             spread += sums[level, SIGNAL] ** 2 / sums[level, WEIGHT]
             chance += sums[level, SQUARED_WEIGHT] / sums[level, WEIGHT]
-    noise = max(variance - spread / weight, 0.0) / max(1 - chance / weight, 1e-9)
-    between = max(spread - chance * noise, 0.0) / weight
-    for level in range(start, end):
+    if weight == 0:
+        return
+    mean = signal / weight
+    noise = max(squares - spread, 0.0) / max(weight - chance, 1e-9 * weight)
+    between = (spread - signal * mean - chance * noise) / weight
+    for level in range(len(keys) if between > 0 else 0):
         if sums[level, WEIGHT] > 0:
             n_rows = sums[level, WEIGHT] ** 2 / sums[level, SQUARED_WEIGHT]
-            reliability = between and between / (between + noise / n_rows)
+            reliability = between / (between + noise / n_rows)
             if reliability >= LEAST_RELIABILITY and n_rows >= 3:
-                keys[level] = reliability * sums[level, SIGNAL] / sums[level, WEIGHT]
+                keys[level] = reliability * (sums[level, SIGNAL] / sums[level, WEIGHT] - mean)
 
 
 @kernel

@@ -1,17 +1,51 @@
 """One tree from start to finish: its sample, its levels' order, its growth and its votes."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from service.forest.binning import Binned
-from service.forest.growing import Grown, grow_tree
-from service.forest.levels import order_levels
-from service.forest.sampling import Population, Sample, draw_sample
+from service.forest.growing import Grown, Space, grow_tree, space_for
+from service.forest.levels import NO_ORDER, order_levels
+from service.forest.sampling import Population, Sample, draw_sample, sample_space
 from service.forest.splitting import Rules
 from service.forest.trees import Trees, outputs_of, routes_of
 from service.forest.votes import Votes
 from service.forest.walking import leaves_of
+
+
+class Workspace(NamedTuple):
+    """One thread's memory. A member is drawn straight into the rows that its tree grows from."""
+
+    growing: Space
+    sample: Sample
+    counts: np.ndarray
+    all_features: np.ndarray
+
+
+class Workspaces:
+    """Lends workspaces out again, since a fresh one costs a page fault every few hundred rows."""
+
+    def __init__(self, n_rows: int, n_features: int, n_classes: int) -> None:
+        self.shape = n_rows, n_features, n_classes
+        self.spare: list[Workspace] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Workspaces, self.shape
+
+    @contextmanager
+    def borrow(self) -> Iterator[Workspace]:
+        try:
+            workspace = self.spare.pop()
+        except IndexError:
+            n_rows, n_features, _ = self.shape
+            space = space_for(*self.shape)
+            sample, counts = sample_space(n_rows, *space.rows)
+            workspace = Workspace(space, sample, counts, np.arange(n_features, dtype=np.int32))
+        yield workspace
+        self.spare.append(workspace)
 
 
 class Ground(NamedTuple):
@@ -22,6 +56,7 @@ class Ground(NamedTuple):
     targets: np.ndarray  # float64: numbers, or class codes
     weights: np.ndarray  # float64: they scale the loss
     population: Population
+    workspaces: Workspaces
 
 
 class Recipe(NamedTuple):
@@ -35,55 +70,41 @@ class Recipe(NamedTuple):
 
 
 class Draw(NamedTuple):
+    """A member's random choices. The sampled rows last until its tree is grown."""
+
     member: int
     sample: Sample
     features: np.ndarray
-    random: np.random.Generator  # for the member's further choices
+    seed: np.uint64  # for its further choices
 
 
-def draw_member(ground: Ground, recipe: Recipe, index: int) -> Draw:
-    random = np.random.default_rng([index, recipe.seed])
-    sample = draw_sample(
-        ground.population,
-        ground.weights,
-        recipe.sample_sizes,
-        recipe.replace_rows,
-        next_seed(random),
-    )
-    features = np.arange(ground.binned.n_features)
+def draw_member(workspace: Workspace, ground: Ground, recipe: Recipe, index: int) -> Draw:
+    sample, seed = draw_sample(
+        ground.population, ground.weights, ground.targets, recipe.sample_sizes,
+        recipe.replace_rows, recipe.seed, index, workspace.counts, workspace.sample,
+    )  # fmt: skip
+    features = workspace.all_features
+    if size := recipe.features_per_member:
+        random = np.random.default_rng([index, recipe.seed])
+        features = np.unique(random.choice(features, size, replace=recipe.rules.replace_features))
+    return Draw(index, sample, features, seed)
+
+
+def grow_member(workspace: Workspace, ground: Ground, recipe: Recipe, draw: Draw) -> Grown:
+    rules, offsets, order = recipe.rules, ground.order_offsets, NO_ORDER
     if recipe.features_per_member:
-        replace = recipe.rules.replace_features
-        features = np.unique(random.choice(features, recipe.features_per_member, replace=replace))
-    return Draw(index, sample, features, random)
-
-
-def next_seed(random: np.random.Generator) -> np.uint64:
-    return np.uint64(random.bit_generator.random_raw())
-
-
-def grow_member(ground: Ground, recipe: Recipe, draw: Draw) -> Grown:
-    _, sample, features, random = draw
-    rules, offsets = recipe.rules, ground.order_offsets
-    if recipe.features_per_member:
-        rules = rules._replace(max_features=len(features), replace_features=False)
-    targets = ground.targets.take(sample.rows)
-    order = np.zeros(1, np.uint16)
+        rules = rules._replace(max_features=len(draw.features), replace_features=False)
     if offsets[-1] > 1:
-        order = order_levels(ground.binned, offsets, sample, level_signal(draw, targets, rules))
-    seed = next_seed(random)
-    return grow_tree(ground.binned, offsets, order, sample, targets, features, rules, seed)
-
-
-def level_signal(draw: Draw, targets: np.ndarray, rules: Rules) -> np.ndarray:
-    """The number per sampled row whose mean puts the levels in order."""
-    if draw.member % 3 == 2:
         # Every third tree leaves the levels sorted by name. Names such as grades often hold an
         # order that the mean target hides, and trees that differ make a better forest.
-        return np.zeros_like(targets)
-    if rules.n_classes > 2:
-        # Many classes have no order of their own, so each tree gives them random places on a line.
-        return draw.random.normal(size=rules.n_classes)[targets.astype(np.intp)]
-    return targets
+        by_name = draw.member % 3 == 2
+        order = order_levels(
+            ground.binned, offsets, draw.sample, rules.n_classes, by_name, draw.seed
+        )
+    n_rows = len(draw.sample.rows)
+    return grow_tree(
+        workspace.growing, ground.binned, offsets, order, n_rows, draw.features, rules, draw.seed
+    )
 
 
 def tree_votes(

@@ -8,6 +8,8 @@ from service.forest.binning import starts_of
 from service.forest.compiling import inlined, kernel, signed, unsigned
 
 GOLDEN_STEP = unsigned(0x9E3779B97F4A7C15)
+# Permutation importance tries a member on at least this many of its OOB rows, or one in this many.
+LEAST_PROBE_ROWS, PROBE_FRACTION = 1_000, 32
 
 
 @inlined
@@ -78,41 +80,66 @@ def leaves_units_out(population: Population, ratio: float, replace: bool) -> boo
 class Sample(NamedTuple):
     rows: np.ndarray  # int32: the distinct rows drawn, in the population's row order
     weights: np.ndarray  # float64: each one's weight, times how often it was drawn
+    targets: np.ndarray  # float64
     left_out: np.ndarray  # int32: the out-of-bag rows
+    probe: np.ndarray  # int32: some of those, in random order
+
+
+def sample_space(
+    n_rows: int, rows: np.ndarray, weights: np.ndarray, targets: np.ndarray
+) -> tuple[Sample, np.ndarray]:
+    """Space for samples that are drawn into those three arrays, and for the units' counts."""
+    left_out, probe = np.empty((2, n_rows), np.int32)
+    return Sample(rows, weights, targets, left_out, probe), np.empty(n_rows, np.uint16)
 
 
 def draw_sample(
-    population: Population, weights: np.ndarray, sizes: np.ndarray, replace: bool, seed: np.uint64
-) -> Sample:
-    n_rows = len(weights)
-    space = Sample(np.empty(n_rows, np.int32), np.empty(n_rows), np.empty(n_rows, np.int32))
-    counts = np.zeros(n_rows, np.uint16)
-    n_drawn, n_left_out = draw_rows(population, weights, sizes, replace, seed, counts, space)
-    return Sample(space.rows[:n_drawn], space.weights[:n_drawn], space.left_out[:n_left_out])
+    population: Population, weights: np.ndarray, targets: np.ndarray, sizes: np.ndarray,
+    replace: bool, seed: int, member: int, counts: np.ndarray, space: Sample,
+) -> tuple[Sample, np.uint64]:  # fmt: skip
+    """A member's sample, whose drawn rows stay in `space`, and a seed for its other choices."""
+    n_drawn, n_left_out, n_probe, next_seed = draw_rows(
+        population, weights, targets, sizes, replace, seed, member, counts, space
+    )
+    left_out, probe = space.left_out[:n_left_out], space.probe[:n_probe]
+    drawn = space.rows[:n_drawn], space.weights[:n_drawn], space.targets[:n_drawn]
+    return Sample(*drawn, left_out.copy(), probe.copy()), unsigned(next_seed)
 
 
 @kernel
 def draw_rows(
-    population: Population,
-    weights: np.ndarray,
-    sizes: np.ndarray,
-    replace: bool,
-    seed: np.uint64,
-    counts: np.ndarray,
-    sample: Sample,
-) -> tuple[int, int]:
+    population: Population, weights: np.ndarray, targets: np.ndarray, sizes: np.ndarray,
+    replace: bool, seed: int, member: int, counts: np.ndarray, sample: Sample,
+) -> tuple[int, int, int, np.uint64]:  # fmt: skip
+    own_seed = derive(derive(unsigned(seed), 0), member)
+    for unit in range(len(counts)):
+        counts[unit] = 0
     for stratum in range(len(sizes)):
         units = population.units[population.strata[stratum] : population.strata[stratum + 1]]
-        count_draws(units, sizes[stratum], replace, derive(seed, stratum), counts)
+        count_draws(units, sizes[stratum], replace, derive(own_seed, 2 + stratum), counts)
     n_drawn = n_left_out = 0
     for row in population.row_order:
-        times = counts[np.uint32(population.unit_of_row[np.uint32(row)])]
-        weight = times * weights[np.uint32(row)]
-        sample.rows[n_drawn], sample.weights[n_drawn] = row, weight
-        sample.left_out[n_left_out] = row
+        source, place = np.uint32(row), unsigned(n_drawn)
+        times = counts[np.uint32(population.unit_of_row[source])]
+        weight = times * weights[source]
+        sample.rows[place], sample.weights[place] = row, weight
+        sample.targets[place] = targets[source]
+        sample.left_out[unsigned(n_left_out)] = row
         n_drawn += weight > 0
         n_left_out += times == 0
-    return n_drawn, n_left_out
+    n_probe = min(n_left_out, max(LEAST_PROBE_ROWS, n_left_out // PROBE_FRACTION))
+    pick_shuffled(sample.left_out[:n_left_out], sample.probe[:n_probe], derive(own_seed, 1))
+    return n_drawn, n_left_out, n_probe, derive(own_seed, 0)
+
+
+@inlined
+def pick_shuffled(rows: np.ndarray, picked: np.ndarray, seed: np.uint64) -> None:
+    """Take a row from each of as many equal stretches as `picked` holds, and shuffle them."""
+    for i in range(len(picked)):
+        start, end = i * len(rows) // len(picked), (i + 1) * len(rows) // len(picked)
+        place = below(derive(seed, 2 * i), i + 1)
+        picked[i] = picked[place]
+        picked[place] = rows[start + below(derive(seed, 2 * i + 1), end - start)]
 
 
 @inlined

@@ -73,6 +73,7 @@ def find_split(
     rules, weights = search.rules, search.rows.weights[node.start :]
     impurity = impurity_of(rules.criterion, node, search.channels.totals)
     best = Split(NO_GAIN, 0, 0, 0, False, 0)
+    counting = rules.min_leaf > 1
     n_tried = n_counted = n_draws = 0
     while n_tried < n_candidates and (n_counted < rules.max_features or best.gain == NO_GAIN):
         first = 0 if rules.replace_features else n_tried
@@ -98,10 +99,10 @@ def find_split(
         n_tried += 1
         n_counted += 1
         cuts = choose_cuts(span, node.n_rows)
-        tally(node, weights, search.channels, cuts, gathered, search.tallies)
+        tally(node, weights, search.channels, cuts, gathered, search.tallies, counting)
         for missing_right in range(1 + span.has_missing):
             if missing_right:
-                move_missing_right(node, cuts, search.tallies)
+                move_missing_right(node.n_channels + counting, cuts, search.tallies)
             lowest_cut = span.low * missing_right
             gain, cut = best_cut(
                 search, node, impurity, cuts, gathered, lowest_cut, span.high, best.gain

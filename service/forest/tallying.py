@@ -52,7 +52,7 @@ class Cuts(NamedTuple):
 class Tallies(NamedTuple):
     left: np.ndarray  # float64
     places: np.ndarray  # int32: where in `left` each row's amount goes
-    ones: np.ndarray  # float64: if not empty, one more channel counts the rows with these
+    ones: np.ndarray  # float64: the amounts of a channel that counts rows
 
 
 @inlined
@@ -95,10 +95,10 @@ def left_of(left: np.ndarray, cuts: Cuts, channel: int, block: int) -> Lanes:
 @inlined
 def tally(
     node: Node, weights: np.ndarray, channels: Channels, cuts: Cuts, gathered: np.ndarray,
-    tallies: Tallies,
+    tallies: Tallies, counting: bool,
 ) -> None:  # fmt: skip
-    """Fill every channel, with any missing values on the left."""
-    left, n_rows, counting = tallies.left, node.n_rows, len(tallies.ones) > 0
+    """Fill every channel, with missing values on the left. If `counting`, one more counts rows."""
+    left, n_rows = tallies.left, node.n_rows
     regression = len(channels.signal) > 0
     if cuts.kind != IN_BUCKETS:
         if regression:
@@ -214,9 +214,9 @@ def accumulate(left: np.ndarray, cuts: Cuts, channel: int, crowded: int) -> None
 
 
 @inlined
-def move_missing_right(node: Node, cuts: Cuts, tallies: Tallies) -> None:
+def move_missing_right(n_channels: int, cuts: Cuts, tallies: Tallies) -> None:
     """Take the first cut's sums, which are the missing values', out of every cut's."""
-    for channel in range(node.n_channels + (len(tallies.ones) > 0)):
+    for channel in range(n_channels):
         bias = place_of(cuts, channel, cuts.n_blocks)
         missing = tallies.left[unsigned(place_of(cuts, channel, 0))]
         store(tallies.left, bias, load(tallies.left, bias) - missing)

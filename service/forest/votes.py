@@ -27,7 +27,8 @@ class Tally:
         return cls(np.zeros((n_rows, width)), np.zeros(n_rows, np.int32))
 
     def add(self, votes: Votes) -> None:
-        add_votes(votes, self.sums, self.counts)
+        if len(votes.rows):
+            add_votes(votes, self.sums, self.counts)
 
     def copy(self) -> "Tally":
         return Tally(self.sums.copy(), self.counts.copy())

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -14,20 +15,22 @@ from service.forest.executor import Executor
 from service.forest.forest import Forest, width_of
 from service.forest.growing import Grown
 from service.forest.levels import order_offsets
-from service.forest.members import Ground, Recipe
+from service.forest.members import Ground, Recipe, Workspaces
 from service.forest.node_size import SizeErrors, n_pilot_trees
 from service.forest.sampling import leaves_units_out, population_of, sample_sizes
 from service.forest.splitting import Rules
 from service.model.ensemble import Ensemble
 from service.model.examples import Examples, loss_weights
 from service.model.linear import Basis, Linear, Terms, basis_of
-from service.model.members import Delivery, Member, Order, Site, fit_member
-from service.model.params import count_members, learner_of
+from service.model.members import Delivery, Member, Order, Site, fit_members
+from service.model.params import count_members
 from service.model.request import LARGEST_COUNT, Params
 from service.model.target import Target
 from service.settings import Settings
 
 CRITERIA = {"squared_error": SQUARED_ERROR, "gini": GINI, "entropy": ENTROPY}
+# Rows times features per split, over the members of one task: about ten milliseconds.
+RUN_WORK = 600_000
 
 
 class Workshop(NamedTuple):
@@ -54,6 +57,7 @@ class Fitter:
         self.binned, self.landmarks = bin_matrix(examples.matrix, workshop.n_levels, self.threads)
         self.aside_matrix = examples.matrix[:0] if aside is None else aside.matrix
         self.aside_ranks = rank_rows(self.aside_matrix, self.binned.bins)
+        self.workspaces = Workspaces(*examples.matrix.shape, self.n_classes)
         self.sites: dict[tuple[str, bool, bool], tuple[Site, object]] = {}
         self.size_errors: tuple[str, SizeErrors] | None = None
 
@@ -71,7 +75,9 @@ class Fitter:
             labels = examples.targets if self.n_classes else None
             population = population_of(weights, labels, examples.groups, params.stratify)
             offsets = order_offsets(self.workshop.n_levels)
-            ground = Ground(self.binned, offsets, examples.targets, weights, population)
+            ground = Ground(
+                self.binned, offsets, examples.targets, weights, population, self.workspaces
+            )
             matrices = (examples.matrix, self.aside_matrix) if linear else (None, None)
             site = Site(ground, self.aside_ranks, *matrices)
             self.sites[key] = site, self.workshop.executor.share(site)
@@ -95,16 +101,15 @@ class Fitter:
 
     def deliveries(self, params: Params) -> Iterator[Delivery]:
         """The members, in order. `min_samples_split` must be settled."""
-        recipe, alpha = self.recipe(params), params.alpha or 0.0
+        recipe = self.recipe(params)
         terms = Terms(self.basis, params.degree) if count_members(params, "linear") else None
-        orders = [
-            Order(index, recipe, None if learner_of(params, index) == "tree" else terms, alpha)
-            for index in range(params.n_estimators)
-        ]
-        results: Any = self.workshop.executor.map(fit_member, self.site(params)[1], orders)
+        work = RUN_WORK if terms else self.examples.n_rows * (recipe.rules.max_features + 3)
+        runs = runs_of(params.n_estimators, RUN_WORK // work, self.threads)
+        orders = [Order(indexes, params, recipe, terms) for indexes in runs]
+        results: Any = self.workshop.executor.map(fit_members, self.site(params)[1], orders)
         n_bytes = 0
         with closing(results):
-            for delivery in results:
+            for delivery in chain.from_iterable(results):
                 # In the file a member takes at least a quarter of what it takes here.
                 n_bytes += bytes_of(delivery.member) // 4
                 check_model_size(n_bytes, self.workshop.settings)
@@ -144,6 +149,16 @@ class Fitter:
             coefficients = np.concatenate([line.coefficients for line in lines])
             linear = lines[0]._replace(coefficients=coefficients)
         return Ensemble(params, forest, linear)
+
+
+def runs_of(n_members: int, longest: int, threads: int) -> Iterator[range]:
+    """Quick members go in runs, to spare a task each. Runs shorten, so threads end together."""
+    start = 0
+    while start < n_members:
+        share = (n_members - start) // (2 * threads)
+        length = n_members if n_members <= longest else max(min(longest, share), 1)
+        yield range(start, start + length)
+        start += length
 
 
 def bytes_of(member: Member) -> int:

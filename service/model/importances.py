@@ -8,11 +8,12 @@ from service.errors import Notice
 from service.forest.executor import blocks, on_threads
 from service.forest.growing import Grown
 from service.forest.levels import order_offsets
+from service.forest.sampling import LEAST_PROBE_ROWS
 from service.forest.shuffling import shuffle_losses, total_loss
 from service.forest.trees import dense_outputs, outputs_of, routes_of
 from service.model.fitting import Fitter
 from service.model.linear import Linear
-from service.model.members import LEAST_PROBE_ROWS, Member
+from service.model.members import Member
 from service.model.report import Importance, Importances
 from service.model.scores import finite
 

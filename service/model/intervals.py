@@ -62,8 +62,10 @@ def calibrate(fitter: Fitter, base: Ground, oob: Tally, seed: int) -> Calibratio
 
     def grow(index: int) -> tuple[Trees, Votes]:
         # Counting down from the top keeps these samples apart from the members' own.
-        draw = draw_member(ground, recipe, LARGEST_COUNT - index)
-        tree, left_out = grow_member(ground, recipe, draw).tree, draw.sample.left_out
+        with ground.workspaces.borrow() as workspace:
+            draw = draw_member(workspace, ground, recipe, LARGEST_COUNT - index)
+            tree = grow_member(workspace, ground, recipe, draw).tree
+        left_out = draw.sample.left_out
         question = ground.binned.by_row, left_out[calibrating[left_out]]
         return tree, tree_votes(ground, tree, [question])[0]
 

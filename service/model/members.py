@@ -1,17 +1,16 @@
-"""Fits one member of either kind. This is the piece of work that threads or a cluster run."""
+"""Fits members of either kind. This is the piece of work that threads or a cluster run."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from service.forest.growing import Grown
-from service.forest.members import Ground, Recipe, draw_member, grow_member, tree_votes
+from service.forest.members import Ground, Recipe, Workspace, draw_member, grow_member, tree_votes
 from service.forest.trees import dense_outputs
 from service.forest.votes import Votes
 from service.model.linear import Linear, Terms, fit_coefficients
-
-# Permutation importance tries each member on at least this many of its OOB rows, or this share.
-LEAST_PROBE_ROWS, PROBE_SHARE = 1_000, 1 / 32
+from service.model.params import learner_of
+from service.model.request import Params
 
 
 class Site(NamedTuple):
@@ -24,12 +23,12 @@ class Site(NamedTuple):
 
 
 class Order(NamedTuple):
-    """Which member to fit."""
+    """Which members to fit."""
 
-    index_: int
+    indexes: range
+    params: Params
     recipe: Recipe
-    terms: Terms | None  # None for a tree
-    alpha: float
+    terms: Terms | None  # for linear members
 
 
 class Member(NamedTuple):
@@ -43,30 +42,34 @@ class Delivery(NamedTuple):
     aside: Votes
 
 
-def fit_member(site: Site, order: Order) -> Delivery:
+def fit_members(site: Site, order: Order) -> list[Delivery]:
+    with site.ground.workspaces.borrow() as workspace:
+        return [fit_member(workspace, site, order, index) for index in order.indexes]
+
+
+def fit_member(workspace: Workspace, site: Site, order: Order, index: int) -> Delivery:
     ground, rules = site.ground, order.recipe.rules
-    draw = draw_member(ground, order.recipe, order.index_)
-    rows, weights, left_out = draw.sample
+    draw = draw_member(workspace, ground, order.recipe, index)
+    rows, weights, targets, left_out, probe = draw.sample
     aside = np.arange(len(site.aside_ranks), dtype=np.int32)
     fitted: Grown | Linear
-    if order.terms is None:
-        fitted = grow_member(ground, order.recipe, draw)
+    if learner_of(order.params, index) == "tree":
+        fitted = grow_member(workspace, ground, order.recipe, draw)
         questions = [(ground.binned.by_row, left_out), (site.aside_ranks, aside)]
         votes = tree_votes(ground, fitted.tree, questions)
     else:
-        assert site.matrix is not None and site.aside_matrix is not None
+        assert order.terms and site.matrix is not None and site.aside_matrix is not None
         weights = weights / ground.weights[ground.weights > 0].mean()
         coefficients = fit_coefficients(
-            order.terms, site.matrix[rows], ground.targets[rows], weights, draw.features,
-            rules.n_classes, order.alpha,
+            order.terms, site.matrix[rows], targets, weights, draw.features, rules.n_classes,
+            order.params.alpha or 0.0,
         )  # fmt: skip
         fitted = Linear(order.terms, coefficients[None], rules.hard)
         votes = [
             linear_votes(fitted, site.matrix[left_out], left_out),
             linear_votes(fitted, site.aside_matrix, aside),
         ]
-    n_probe = min(len(left_out), max(LEAST_PROBE_ROWS, int(len(left_out) * PROBE_SHARE)))
-    return Delivery(Member(fitted, draw.random.choice(left_out, n_probe, replace=False)), *votes)
+    return Delivery(Member(fitted, probe), *votes)
 
 
 def linear_votes(member: Linear, matrix: np.ndarray, rows: np.ndarray) -> Votes:

@@ -99,6 +99,8 @@ def train(
     if target.classes is None:
         calibration = calibrate(fitter, fitter.site(params)[0].ground, fit.oob, params.random_state)
 
+    fitter.workspaces.spare.clear()
+
     # The rows are divided by the request's own seed, whichever seed a grid chose for the members.
     cv, variance, seed = None, None, request.params.random_state
     if request.cv_folds is not None:

@@ -1,5 +1,6 @@
 """Slow, obvious versions of what the kernels do, and small random tables to compare them on."""
 
+import copy
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from service.forest.binning import bin_matrix
 from service.forest.criteria import ENTROPY, GINI, SQUARED_ERROR
 from service.forest.forest import Forest
 from service.forest.levels import order_offsets
-from service.forest.members import Ground, Recipe, draw_member, grow_member
+from service.forest.members import Ground, Recipe, Workspaces, draw_member, grow_member
 from service.forest.sampling import population_of, sample_sizes
 from service.forest.splitting import Rules
 from service.forest.trees import LEAF, MISSING_GOES_RIGHT, RIGHT_COMES_FIRST
@@ -54,16 +55,28 @@ def plant(table, rules, seed=0, ratio=1.0, replace=True):
     binned, _ = bin_matrix(table.matrix, table.n_levels, 1)
     labels = table.targets if rules.n_classes else None
     population = population_of(table.weights, labels, None, False)
-    ground = Ground(binned, order_offsets(table.n_levels), table.targets, table.weights, population)
+    offsets, spaces = (
+        order_offsets(table.n_levels),
+        Workspaces(*table.matrix.shape, rules.n_classes),
+    )
+    ground = Ground(binned, offsets, table.targets, table.weights, population, spaces)
     return ground, Recipe(seed, sample_sizes(population, ratio), replace, 0, rules)
+
+
+def grow_each(ground, recipe, n_trees):
+    """Each tree, with its sample."""
+    with ground.workspaces.borrow() as workspace:
+        for index in range(n_trees):
+            draw = draw_member(workspace, ground, recipe, index)
+            sample = copy.deepcopy(draw.sample)
+            yield grow_member(workspace, ground, recipe, draw), sample
 
 
 def grow_forest(table, rules, n_trees=1, **sampling):
     """The forest, and each tree's sample."""
     ground, recipe = plant(table, rules, **sampling)
-    draws = [draw_member(ground, recipe, index) for index in range(n_trees)]
-    trees = [grow_member(ground, recipe, draw).tree for draw in draws]
-    return Forest.join(trees, ground.binned.bins, rules.n_classes), [draw.sample for draw in draws]
+    grown, samples = zip(*grow_each(ground, recipe, n_trees), strict=True)
+    return Forest.join([each.tree for each in grown], ground.binned.bins, rules.n_classes), samples
 
 
 @dataclass

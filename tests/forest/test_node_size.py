@@ -2,17 +2,15 @@ import numpy as np
 import pytest
 
 from service.forest.criteria import GINI
-from service.forest.members import draw_member, grow_member, tree_votes
+from service.forest.members import tree_votes
 from service.forest.node_size import SizeErrors
 from service.forest.votes import Tally
-from tests.forest.reference import TASKS, plant, random_table, rules_for
+from tests.forest.reference import TASKS, grow_each, plant, random_table, rules_for
 
 
 def pilots_of(ground, recipe, n_trees):
-    for index in range(n_trees):
-        draw = draw_member(ground, recipe, index)
-        grown = grow_member(ground, recipe, draw)
-        yield grown, *tree_votes(ground, grown.tree, [(ground.binned.by_row, draw.sample.left_out)])
+    for grown, sample in grow_each(ground, recipe, n_trees):
+        yield grown, *tree_votes(ground, grown.tree, [(ground.binned.by_row, sample.left_out)])
 
 
 def sums_of(all_votes, width):

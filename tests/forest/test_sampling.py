@@ -1,14 +1,21 @@
 import numpy as np
 import pytest
 
-from service.forest.sampling import draw_sample, leaves_units_out, population_of, sample_sizes
+from service.forest.sampling import (
+    draw_sample,
+    leaves_units_out,
+    population_of,
+    sample_sizes,
+    sample_space,
+)
 
 
 def draw(weights, ratio=1.0, replace=True, labels=None, groups=None, stratify=False, seed=0):
     population = population_of(weights, labels, groups, stratify)
-    return draw_sample(
-        population, weights, sample_sizes(population, ratio), replace, np.uint64(seed)
-    )
+    n_rows, sizes = len(weights), sample_sizes(population, ratio)
+    space, counts = sample_space(n_rows, np.empty(n_rows, np.int32), *np.empty((2, n_rows)))
+    targets = np.arange(float(n_rows))
+    return draw_sample(population, weights, targets, sizes, replace, seed, 0, counts, space)[0]
 
 
 def test_a_bootstrap_draws_as_many_rows_as_there_are_and_leaves_out_one_in_e():
@@ -16,6 +23,14 @@ def test_a_bootstrap_draws_as_many_rows_as_there_are_and_leaves_out_one_in_e():
     assert sample.weights.sum() == 20_000
     assert len(sample.left_out) / 20_000 == pytest.approx(np.exp(-1), abs=0.007)
     assert sorted([*sample.rows, *sample.left_out]) == list(range(20_000))
+
+
+def test_the_probe_is_distinct_left_out_rows_from_all_over_and_in_random_order():
+    sample = draw(np.ones(8_000))
+    assert sample.targets.tolist() == sample.rows.tolist()
+    assert len(set(sample.probe) & set(sample.left_out)) == len(sample.probe) == 1_000
+    assert sample.probe.mean() == pytest.approx(4_000, abs=100)
+    assert abs(np.corrcoef(sample.probe[1:], sample.probe[:-1])[0, 1]) < 0.1
 
 
 def test_without_replacement_every_row_has_the_same_chance():

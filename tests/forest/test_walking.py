@@ -37,4 +37,4 @@ def test_shuffle_losses_equal_predicting_each_shuffled_table(criterion, n_classe
     ranks = rank_rows(matrix, forest.bins)
     rises = shuffle_losses(forest.routes, forest.outputs, ranks, rows, donors, targets, weights)
     assert rises == pytest.approx([loss(feature) - loss(None) for feature in range(7)], abs=1e-9)
-    assert rises[0] > 0
+    assert np.count_nonzero(rises) >= 3
