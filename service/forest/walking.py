@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from service.forest.compiling import inlined, kernel, signed, unsigned
+from service.forest.lanes import aligned_zeros
 from service.forest.trees import (
     Outputs,
     Routes,
@@ -18,6 +19,8 @@ from service.forest.trees import (
 )
 
 WALKERS = 512
+# Rounding a loop up to this spares it a scalar tail. The steps past the last walker are not used.
+VECTOR_STEP = 32
 
 
 class Walkers(NamedTuple):
@@ -34,7 +37,7 @@ class Walkers(NamedTuple):
 
 def walker_space() -> np.ndarray:
     # The odd length keeps the fields from sharing their cache sets.
-    return np.empty((len(Walkers._fields), WALKERS + 72), np.int64)
+    return aligned_zeros((len(Walkers._fields), WALKERS + 72)).view(np.int64)
 
 
 @inlined
@@ -62,16 +65,17 @@ def walk(routes: Routes, ranks: np.ndarray, walkers: Walkers, n_walkers: int) ->
     while n_walkers:
         for i in range(n_walkers):
             node = routes.nodes[unsigned(walkers.positions[i])]
-            rank = signed(ranks[unsigned(walkers.row_starts[i] + feature_of(node))])
-            if ranks_need_ordering(routes):
-                rank = rank_in_order(routes, walkers.order_starts[i], node, rank)
-            walkers.nodes[i], walkers.ranks[i] = node, rank
+            walkers.nodes[i] = node
+            walkers.ranks[i] = ranks[unsigned(walkers.row_starts[i] + feature_of(node))]
+        for i in range(n_walkers if ranks_need_ordering(routes) else 0):
+            start, node = walkers.order_starts[i], walkers.nodes[i]
+            walkers.ranks[i] = rank_in_order(routes, start, node, walkers.ranks[i])
         n_arrived = 0
-        for i in range(n_walkers):
+        for i in range((n_walkers + VECTOR_STEP - 1) // VECTOR_STEP * VECTOR_STEP):
             node, position = walkers.nodes[i], walkers.positions[i]
             child = left_child(node) + passes_cut(node, walkers.ranks[i])
             walkers.positions[i] = position if node < 0 else child
-            n_arrived += node < 0
+            n_arrived += (node < 0) & (i < n_walkers)
         if 3 * n_arrived > n_walkers:
             n_walkers = retire_arrived(walkers, n_walkers)
 
