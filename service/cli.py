@@ -6,6 +6,7 @@ side by side.
 
 import argparse
 import fcntl
+import gc
 import logging
 import os
 import signal
@@ -160,6 +161,8 @@ def work(arguments: argparse.Namespace, settings: Settings) -> None:
 
         worker = Worker(store, settings, arguments.supervised, abandon)
         load_kernels(training=True)
+        # Otherwise every full collection in a job would go through all that the imports made.
+        gc.freeze()
         on_signals(worker.stop)
         log.info("worker ready", extra={"threads": settings.threads})
         worker.run()

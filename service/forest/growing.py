@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.forest.binning import TOP_RANK, Binned
+from service.forest.binning import Binned
 from service.forest.channels import Channels, Node, Rows, describe_classes, describe_numbers
 from service.forest.compiling import inlined, kernel, signed, unsigned
 from service.forest.lanes import WIDTH, aligned_zeros, load, store
 from service.forest.levels import NO_ORDER
+from service.forest.partitioning import partition
 from service.forest.sampling import derive
 from service.forest.splitting import NO_GAIN, Rules, Search, find_split, settle
 from service.forest.tallying import CHANNEL_SPACE, Tallies
@@ -153,28 +154,6 @@ def grow(
 def may_split(rules: Rules, node: Node, depth: int) -> bool:
     large_enough = node.n_rows >= max(rules.min_split, 2 * rules.min_leaf)
     return (node.n_channels > 1) & large_enough & (depth < rules.max_depth)
-
-
-@inlined
-def partition(
-    rows: Rows,
-    node: Node,
-    gathered: np.ndarray,
-    cut: int,
-    missing_right: int,
-    left: int,
-    right: int,
-) -> None:
-    """Deal the node's rows out to its children, in order and without branches."""
-    for i in range(node.n_rows):
-        rank = signed(gathered[WIDTH + i])
-        goes_right = signed((rank - missing_right) & TOP_RANK > cut - missing_right)
-        source, place = unsigned(node.start + i), unsigned(left + ((right - left) & -goes_right))
-        rows.indexes[place] = rows.indexes[source]
-        rows.weights[place] = rows.weights[source]
-        rows.targets[place] = rows.targets[source]
-        left += 1 - goes_right
-        right += goes_right
 
 
 @inlined

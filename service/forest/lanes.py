@@ -15,11 +15,14 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 8
 Lanes = Any
+CAN_COMPRESS = "+avx512vl" in (
+    codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+)
 
 
 def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
@@ -43,7 +46,8 @@ class LanesModel(models.PrimitiveModel):
 
 
 FLOATS, INTEGERS, MASK = LanesType(types.float64), LanesType(types.int32), LanesType(types.boolean)
-INT32 = ir.IntType(32)
+INT32, INT64 = ir.IntType(32), ir.IntType(64)
+POSITIONS = ir.VectorType(INT32, WIDTH)(list(range(WIDTH)))
 
 
 class Emitter:
@@ -60,9 +64,19 @@ class Emitter:
         """The argument as lanes; a plain number fills them all."""
         if isinstance(self.kinds[position], LanesType):
             return self.arguments[position]
-        empty = self.context.get_value_type(kind)(None)
-        first = self.ir.insert_element(empty, self.scalar(position, kind.dtype), INT32(0))
-        return self.shuffle(first, [0] * WIDTH)
+        return self.splat(self.scalar(position, kind.dtype))
+
+    def splat(self, value: Any) -> Any:
+        empty = ir.VectorType(value.type, WIDTH)(None)
+        return self.shuffle(self.ir.insert_element(empty, value, INT32(0)), [0] * WIDTH)
+
+    def call(self, intrinsic: str, result: Any, *arguments: Any) -> Any:
+        kind = ir.FunctionType(result, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.ir.module, kind, f"llvm.{intrinsic}")
+        return self.ir.call(function, arguments)
+
+    def count(self, mask: Any) -> Any:
+        return self.ir.ctpop(self.ir.zext(self.ir.bitcast(mask, ir.IntType(WIDTH)), INT64))
 
     def shuffle(self, lanes: Any, sources: list[int]) -> Any:
         """Rearrange the lanes; source `WIDTH` is zero."""
@@ -131,7 +145,8 @@ define_operator(operator.sub, "fsub", "sub")
 define_operator(operator.mul, "fmul", "mul")
 define_operator(operator.truediv, "fdiv", "")
 define_operator(operator.rshift, "", "ashr")
-define_operator(operator.and_, "and_", "and_")
+define_operator(operator.xor, "", "xor")
+define_operator(operator.and_, "", "and_")
 for symbol, name in {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq"}.items():
     define_operator(getattr(operator, name), symbol, symbol)
 
@@ -152,7 +167,7 @@ def positions() -> Lanes:
 
 @compiles(positions, lambda: INTEGERS)
 def _(emit: Emitter) -> Any:
-    return ir.VectorType(INT32, WIDTH)(list(range(WIDTH)))
+    return POSITIONS
 
 
 def load(array: np.ndarray, start: int) -> Lanes:
@@ -175,6 +190,22 @@ def _(emit: Emitter) -> Any:
     lanes = emit.arguments[2]
     pointer = emit.ir.bitcast(emit.address(0, emit.scalar(1)), lanes.type.as_pointer())
     emit.ir.store(lanes, pointer, align=4)
+    return emit.context.get_dummy_value()
+
+
+def store_chosen(array: np.ndarray, start: int, lanes: Lanes, mask: Lanes) -> None:
+    """Store only the chosen lanes, side by side. It is slow unless `CAN_COMPRESS`."""
+    array[start + np.arange(mask.sum())] = lanes[mask]
+
+
+@compiles(store_chosen, lambda array, start, lanes, mask: types.none)
+def _(emit: Emitter) -> Any:
+    lanes, mask = emit.arguments[2:]
+    name, rest = "v8f64" if emit.kinds[2] == FLOATS else "v8i32", lanes.type(ir.Undefined)
+    packed = emit.call(f"experimental.vector.compress.{name}", lanes.type, lanes, mask, rest)
+    filled = emit.compare("<", POSITIONS, emit.splat(emit.ir.trunc(emit.count(mask), INT32)))
+    pointer = emit.ir.bitcast(emit.address(0, emit.scalar(1)), lanes.type.as_pointer())
+    emit.call(f"masked.store.{name}.p0", ir.VoidType(), packed, pointer, INT32(4), filled)
     return emit.context.get_dummy_value()
 
 
@@ -218,8 +249,7 @@ def count(mask: Lanes) -> int:
 
 @compiles(count, lambda mask: types.int64)
 def _(emit: Emitter) -> Any:
-    bits = emit.ir.bitcast(emit.arguments[0], ir.IntType(WIDTH))
-    return emit.ir.ctpop(emit.ir.zext(bits, ir.IntType(64)))
+    return emit.count(emit.arguments[0])
 
 
 def total(lanes: Lanes) -> float:
@@ -282,7 +312,7 @@ def split_exponent(lanes: Lanes) -> tuple[Lanes, Lanes]:
 
 @compiles(split_exponent, lambda lanes: types.UniTuple(FLOATS, 2))
 def _(emit: Emitter) -> Any:
-    floats, wide = emit.arguments[0].type, ir.VectorType(ir.IntType(64), WIDTH)
+    floats, wide = emit.arguments[0].type, ir.VectorType(INT64, WIDTH)
     bits, shift = emit.ir.bitcast(emit.arguments[0], wide), wide([52] * WIDTH)
     exponent = emit.ir.ashr(emit.ir.sub(bits, wide([HALF_ROOT_BITS] * WIDTH)), shift)
     mantissa = emit.ir.bitcast(emit.ir.sub(bits, emit.ir.shl(exponent, shift)), floats)

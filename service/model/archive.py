@@ -168,6 +168,8 @@ def read_contents(shelf: Shelf, settings: Settings) -> Contents:
         if not (np.abs(ratios) < 1e150).all() or (np.diff(ratios) < 0).any():
             raise ValueError("its intervals are not valid")
         sizes = shelf.take_forest("intervals", manifest.intervals.n_trees, 0, n_levels)
+        if sizes.trees.values.min() + manifest.intervals.floor < 0:
+            raise ValueError("its intervals have a negative width")
         calibration = Calibration(sizes, manifest.intervals.floor, ratios)
     landmarks = shelf.take("landmarks", "f8", (len(n_levels), 1 + N_LANDMARKS))
     check_landmarks(landmarks, manifest.features)

@@ -1,5 +1,6 @@
-"""The engine's tests again, with every index checked, and as plain Python."""
+"""The engine's tests again: with every index checked, on the plainest processor, and as Python."""
 
+import hashlib
 import os
 import subprocess
 import sys
@@ -7,17 +8,38 @@ from pathlib import Path
 
 import pytest
 
+from tests.forest.reference import TASKS, grow_forest, random_table, rules_for
+
 HERE = Path(__file__)
+MODES = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CPU_NAME": "generic", "NUMBA_DISABLE_JIT": "1"}
 
 
-@pytest.mark.parametrize("variable", ["NUMBA_BOUNDSCHECK", "NUMBA_DISABLE_JIT"])
-def test_the_engine_passes_its_tests_with(variable):
+def fingerprint():
+    digest = hashlib.sha256()
+    for criterion, n_classes in TASKS:
+        table = random_table(0, 450, n_classes)
+        table = table._replace(weights=table.weights / (1 + table.matrix[:, 0] ** 2))
+        forest, _ = grow_forest(table, rules_for(criterion, n_classes, max_features=3, min_split=9))
+        for array in (*forest.trees, forest.sums(table.matrix)):
+            digest.update(array.tobytes())
+    return digest.hexdigest()
+
+
+@pytest.mark.parametrize("variable", MODES)
+def test_the_engine_passes_its_tests_and_grows_the_same_bits(variable):
+    def python(*arguments):
+        run = subprocess.run(
+            [sys.executable, *arguments],
+            env=os.environ | {variable: MODES[variable]},
+            cwd=HERE.parents[2],
+            capture_output=True,
+            text=True,
+        )
+        assert run.returncode == 0, run.stdout[-5_000:] + run.stderr[-5_000:]
+        return run.stdout.strip()
+
     # The random generator's arithmetic wraps round on purpose, and NumPy says so.
     options = ["-q", "-x", "-W", "ignore::RuntimeWarning", "-p", "no:cacheprovider"]
-    run = subprocess.run(
-        [sys.executable, "-m", "pytest", *options, "--ignore", HERE, HERE.parent],
-        env=os.environ | {variable: "1"},
-        capture_output=True,
-        text=True,
-    )
-    assert run.returncode == 0, run.stdout[-5_000:]
+    python("-m", "pytest", *options, "--ignore", HERE, HERE.parent)
+    program = "from tests.forest.test_modes import fingerprint; print(fingerprint())"
+    assert python("-c", program) == fingerprint()
