@@ -47,19 +47,23 @@ def bin_matrix(matrix: np.ndarray, n_levels: np.ndarray, threads: int) -> tuple[
     landmarks = np.full((n_features, 1 + N_LANDMARKS), np.nan)
     ranks = np.empty(2 * matrix.size, np.uint16)
     by_feature = ranks[: matrix.size].reshape(n_features, n_rows)
+    # Each task writes its thresholds in a stretch that is long enough. They then close up.
+    most = min(n_rows, TOP_RANK)
+    thresholds, lengths, n_placed = np.empty(n_features * most), [], 0
 
     def bin_features(features: slice) -> Bins:
         columns = np.require(matrix.T[features], np.float64, ["C", "W"])
-        bins = choose_bins(columns, n_levels[features], landmarks[features])
-        rank_columns(columns, bins, by_feature[features].reshape(-1), n_rows, 1, search_space())
-        return bins
+        starts = np.zeros(len(columns) + 1, np.int64)
+        part = Bins(thresholds[features.start * most :], starts, n_levels[features])
+        place_thresholds(np.sort(columns, axis=1), part, landmarks[features])
+        rank_columns(columns, part, by_feature[features].reshape(-1), n_rows, 1, search_space())
+        return part
 
-    parts = list(on_threads(bin_features, blocks(n_features, VALUES_PER_TASK // n_rows), threads))
-    bins = Bins(
-        np.concatenate([part.thresholds for part in parts]),
-        starts_of(np.concatenate([np.diff(part.starts) for part in parts])),
-        n_levels,
-    )
+    for part in on_threads(bin_features, blocks(n_features, VALUES_PER_TASK // n_rows), threads):
+        thresholds[n_placed : n_placed + part.starts[-1]] = part.thresholds[: part.starts[-1]]
+        n_placed += part.starts[-1]
+        lengths.append(np.diff(part.starts))
+    bins = Bins(thresholds[:n_placed], starts_of(np.concatenate(lengths)), n_levels)
     binned = Binned(bins, ranks, n_rows, n_features)
     for_each(
         lambda rows: np.copyto(binned.by_row[rows], by_feature[:, rows].T),
@@ -88,14 +92,6 @@ def starts_of(lengths: np.ndarray) -> np.ndarray:
 
 def search_space() -> np.ndarray:
     return np.empty(SEARCHES_AT_ONCE, np.uint32)
-
-
-def choose_bins(columns: np.ndarray, n_levels: np.ndarray, landmarks: np.ndarray) -> Bins:
-    n_features, n_rows = columns.shape
-    thresholds = np.empty(n_features * min(n_rows, TOP_RANK))
-    starts = np.zeros(n_features + 1, np.int64)
-    place_thresholds(np.sort(columns, axis=1), Bins(thresholds, starts, n_levels), landmarks)
-    return Bins(thresholds[: starts[-1]], starts, n_levels)
 
 
 @kernel

@@ -17,11 +17,11 @@ def test_ranks_keep_order_and_every_distinct_float64():
 
 def test_both_layouts_and_new_rows_agree_on_any_number_of_threads():
     random = np.random.default_rng(0)
-    matrix = random.integers(0, 50, (300, 9)).astype(float)
+    matrix = random.integers(0, 50, (300, 901)).astype(float)
     matrix[random.random(matrix.shape) < 0.2] = np.nan
-    n_levels = np.array([0, 50] * 4 + [0], np.int32)
+    n_levels = np.array([0, 50] * 450 + [0], np.int32)
     binned, _ = bin_matrix(matrix, n_levels, 2)
-    assert (binned.by_row == binned.ranks[: matrix.size].reshape(9, 300).T).all()
+    assert (binned.by_row == binned.ranks[: matrix.size].reshape(901, 300).T).all()
     assert (rank_rows(matrix, binned.bins) == binned.by_row).all()
     assert (binned.by_row[:, 1] == np.nan_to_num(matrix[:, 1] + 1)).all()
     assert ((binned.by_row == 0) == np.isnan(matrix)).all()
