@@ -21,6 +21,7 @@ from service.tabular.names import Names
 from service.tabular.options import ReadOptions
 from service.tabular.parquet import ParquetFile
 from service.tabular.series import as_times
+from service.tabular.source import Content, Source
 from service.tabular.workbook import workbook_grid
 
 Batch = tuple[np.ndarray, pl.DataFrame]
@@ -28,7 +29,7 @@ Batch = tuple[np.ndarray, pl.DataFrame]
 
 def encode_file(
     encoder: Encoder,
-    data: bytes,
+    content: Content,
     options: ReadOptions,
     settings: Settings,
     *,
@@ -37,15 +38,16 @@ def encode_file(
     keep: Sequence[str] = (),
 ) -> Iterator[tuple[Encoded, pl.DataFrame]]:
     """Each batch comes with its rows of the `keep` columns. The last one has the warnings."""
-    format = find_format(data, options, content_type, filename)
+    source = Source(content)
+    format = find_format(source, options, content_type, filename)
     warnings: list[Notice] = []
     if format == "parquet":
-        batches = _parquet(encoder, ParquetFile(data, settings), options, keep, warnings)
+        batches = _parquet(encoder, ParquetFile(source.read(), settings), options, keep, warnings)
     elif format in ("json", "jsonl"):
-        batches = _json(encoder, data, options, settings, keep, warnings)
+        batches = _json(encoder, source.read(), options, settings, keep, warnings)
     else:
-        grid = (workbook_grid if format == "xlsx" else delimited_grid)(data, options, settings)
-        check_cells(grid.max_rows, len(encoder.schema.columns), len(data), settings)
+        grid = (workbook_grid if format == "xlsx" else delimited_grid)(source, options, settings)
+        check_cells(grid.max_rows, len(encoder.schema.columns), source.size, settings)
         batches = _grid(encoder, grid, options, keep, warnings)
     previous = None
     for batch in batches:

@@ -12,6 +12,7 @@ from service.tabular.cells import Block, Grid
 from service.tabular.limits import check_columns
 from service.tabular.options import ReadOptions
 from service.tabular.quoting import whole_rows
+from service.tabular.source import Source
 from service.tabular.text import PIECE, text_pieces
 
 _CANDIDATES = ",;\t|"
@@ -25,16 +26,16 @@ _R_TABLE_HEADER = re.compile(r'"[^"\n]*"( "[^"\n]*")+\n')
 _DECIMAL_COMMA_COLUMN = re.compile(r"[^,\n]+\n(?:(?:-?[0-9.]+(?:,[0-9]+)?|NA)?\n)++[^\n]*")
 
 
-def delimited_grid(data: bytes, options: ReadOptions, settings: Settings) -> Grid:
+def delimited_grid(source: Source, options: ReadOptions, settings: Settings) -> Grid:
     sample, n_lines = "", 0
-    for piece in text_pieces(data, options.encoding):
+    for piece in text_pieces(source, options.encoding):
         sample = sample or piece[:_SNIFFED_CHARACTERS]
         n_lines += _count_lines(piece.encode())
     delimiter = options.delimiter or ("\t" if options.format == "tsv" else _sniff(sample))
 
     def blocks() -> Iterator[Block]:
         first = True
-        for block in _blocks(text_pieces(data, options.encoding), delimiter, settings):
+        for block in _blocks(text_pieces(source, options.encoding), delimiter, settings):
             yield block[1:] if first and _EXCEL_HINT.match(sample) else block
             first = False
 

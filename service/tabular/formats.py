@@ -5,6 +5,7 @@ import re
 from service.errors import InvalidInput, Notice
 from service.tabular.names import listed, quoted
 from service.tabular.options import Format, ReadOptions
+from service.tabular.source import Source
 
 _SIGNATURES: dict[bytes, Format] = {b"PAR1\x15": "parquet", b"PK\x03\x04": "xlsx"}
 _UNSUPPORTED = {
@@ -18,20 +19,21 @@ _JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
 
 
 def find_format(
-    data: bytes, options: ReadOptions, content_type: str | None, filename: str | None
+    source: Source, options: ReadOptions, content_type: str | None, filename: str | None
 ) -> Format:
-    if not data:
+    head = source.read(0, 1000)
+    if not head:
         raise InvalidInput("empty_file", "The file is empty. Send a header and at least one row.")
     if options.format:
         return options.format
     for signature, format in _SIGNATURES.items():
-        if data.startswith(signature):
+        if head.startswith(signature):
             return format
     # A text file may start with a column called PAR1, but holds no NUL.
-    if data.startswith(b"PAR1") and (data.endswith(b"PAR1") or b"\0" in data[:1000]):
+    if head.startswith(b"PAR1") and (source.read(source.size - 4) == b"PAR1" or b"\0" in head):
         return "parquet"
     for signature, description in _UNSUPPORTED.items():
-        if data.startswith(signature):
+        if head.startswith(signature):
             raise InvalidInput(
                 "unsupported_format",
                 f"The file is {description}. Send CSV, TSV, xlsx, Parquet, JSON or JSON Lines.",
@@ -40,7 +42,7 @@ def find_format(
     if (
         media_type.endswith(("json", "jsonl", "jsonlines", "json-lines"))
         or (filename or "").lower().endswith((".json", ".jsonl", ".ndjson"))
-        or _JSON_START.match(data[:1000])
+        or _JSON_START.match(head)
     ):
         return "json"
     return "csv"

@@ -14,6 +14,7 @@ from service.tabular.formats import nested_columns
 from service.tabular.levels import spelled
 from service.tabular.limits import check_cells, check_columns, check_json_depth, refusing_damage
 from service.tabular.options import ReadOptions
+from service.tabular.source import Source
 from service.tabular.text import text_pieces
 
 Row = dict[str, Any]
@@ -27,7 +28,7 @@ _ROWS_PER_BATCH = 2_000
 def json_batches(data: bytes, options: ReadOptions, settings: Settings) -> Iterator[list[Row]]:
     """Row by row with the standard library: it takes Python's `NaN`, keeps long integers exact,
     and lets other threads run between rows."""
-    text = "".join(text_pieces(data, options.encoding))
+    text = "".join(text_pieces(Source(data), options.encoding))
     batch: list[Row] = []
     try:
         for start, end, row in _values(text):

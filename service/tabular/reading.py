@@ -26,6 +26,7 @@ from service.tabular.parallel import mapped, threads_for
 from service.tabular.parquet import ParquetFile
 from service.tabular.profile import Typed, number_columns, time_column
 from service.tabular.series import as_numbers, as_texts, as_times, is_number
+from service.tabular.source import Content, Source
 from service.tabular.table import Table
 from service.tabular.totals import holds_sums
 from service.tabular.vocabulary import Vocabulary
@@ -53,24 +54,26 @@ class _Draft:
 
 
 def read_table(
-    data: bytes,
+    content: Content,
     options: ReadOptions,
     settings: Settings,
     *,
     content_type: str | None = None,
     filename: str | None = None,
 ) -> Table:
-    format = find_format(data, options, content_type, filename)
-    threads = threads_for(len(data), settings.threads)
+    source = Source(content)
+    format = find_format(source, options, content_type, filename)
+    threads = threads_for(source.size, settings.threads)
     if format == "parquet":
-        return _typed(_parquet_draft(ParquetFile(data, settings), options, threads), options)
+        file = ParquetFile(source.read(), settings)
+        return _typed(_parquet_draft(file, options, threads), options)
     if format in ("json", "jsonl"):
-        grid, keys = json_grid(data, options, settings)
+        grid, keys = json_grid(source.read(), options, settings)
         return _typed(_grid_draft(grid, keys, grid, options, threads), options)
 
-    grid = (workbook_grid if format == "xlsx" else delimited_grid)(data, options, settings)
+    grid = (workbook_grid if format == "xlsx" else delimited_grid)(source, options, settings)
     header = find_header(grid, options.header_row)
-    check_cells(grid.max_rows, len(header.cells), len(data), settings)
+    check_cells(grid.max_rows, len(header.cells), source.size, settings)
     body = Body(grid, header)
     table = _typed(_grid_draft(grid, header.cells, body, options, threads), options)
     if body.total is not None:

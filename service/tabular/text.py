@@ -1,20 +1,20 @@
 """Bytes to text, a piece at a time."""
 
-import io
 from collections.abc import Iterator
 
 from service.errors import InvalidInput
+from service.tabular.source import Source
 
 # Small enough to stay in the cache, and for no call on it to hold the GIL for long.
 PIECE = 1 << 20
 _REMEDY = "Name its `encoding`, such as `cp1252` or `utf-16`, or save it as UTF-8."
 
 
-def text_pieces(data: bytes, encoding: str | None) -> Iterator[str]:
+def text_pieces(source: Source, encoding: str | None) -> Iterator[str]:
     """Whole lines, each ending in `\\n`. The last piece is long enough to hold any footer."""
     encoding = encoding or "utf-8-sig"
     try:
-        stream = io.TextIOWrapper(io.BytesIO(data), encoding)
+        stream = source.text(encoding)
     except (LookupError, ValueError) as error:
         raise InvalidInput("unknown_encoding", f"No such text encoding. {_REMEDY}") from error
     try:
@@ -27,8 +27,8 @@ def text_pieces(data: bytes, encoding: str | None) -> Iterator[str]:
     except UnicodeError as error:
         raise InvalidInput(
             "wrong_encoding",
-            f"The file is not {encoding.removesuffix('-sig')} text{_where(data, encoding)}. "
-            + _REMEDY,
+            f"The file is not {encoding.removesuffix('-sig')} text"
+            f"{_where(source.read(), encoding)}. {_REMEDY}",
         ) from error
 
 

@@ -12,6 +12,7 @@ from service.tabular.cells import CELLS_PER_BLOCK, NATIVE, Block, Grid, at
 from service.tabular.limits import refusing_damage
 from service.tabular.names import Names, listed, quoted
 from service.tabular.options import ReadOptions
+from service.tabular.source import Source
 from service.tabular.workbook_size import check_workbook
 
 # How the decoder spells a numeric cell as text: to nine decimals at most.
@@ -21,10 +22,10 @@ _MAY_BE_GROUPED = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"
 _DAY_ZERO = "^1899-12-3[01] "
 
 
-def workbook_grid(data: bytes, options: ReadOptions, settings: Settings) -> Grid:
+def workbook_grid(source: Source, options: ReadOptions, settings: Settings) -> Grid:
     import fastexcel
 
-    n_rows = 0
+    data, n_rows = source.read(), 0
     with refusing_damage("xlsx"):
         check_workbook(data, settings)
         reader = fastexcel.read_excel(data)

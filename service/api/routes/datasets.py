@@ -66,7 +66,7 @@ async def upload_dataset(
 async def add_dataset(backend: Backend, upload: Upload, options: UploadOptions) -> Dataset:
     def read() -> tuple[dict[str, Any], bytes]:
         table = read_table(
-            upload.read(),
+            upload.file,
             options,
             backend.settings,
             content_type=upload.content_type,
