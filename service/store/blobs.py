@@ -23,6 +23,10 @@ CHUNK_BYTES = 4 << 20
 CHUNKS_PER_TRANSACTION = 4
 ABANDONED_AFTER_SECONDS = 4 * BUSY_SECONDS
 CONDEMNED = 0.0
+# How long one blob may keep SQLite's lock, in transactions back to back, before it gives way.
+TURN_SECONDS = 0.25
+# Longer than the 0.1 s that a waiter sleeps between its tries.
+REST_SECONDS = 0.15
 
 
 @dataclass(frozen=True)
@@ -50,12 +54,15 @@ class Blobs:
             for position, start in enumerate(range(0, len(view), CHUNK_BYTES))
         ]
         starts = range(0, max(len(chunks), 1), CHUNKS_PER_TRANSACTION)
+        is_large = any(len(blob.data) > CHUNK_BYTES for blob in blobs)
+        turn = time.monotonic()
         try:
             for start in starts:
                 is_last = start == starts[-1]
                 expiry = None if is_last else self._database.now + ABANDONED_AFTER_SECONDS
                 with self._database.write() as connection:
-                    began = time.monotonic()
+                    if is_large:
+                        self._database.hold_spare_space(connection)
                     if start == 0:
                         connection.execute(insert(BlobRow).values(expires_at=expiry), headers)
                     else:
@@ -65,9 +72,9 @@ class Blobs:
                     if is_last:
                         yield connection
                 if not is_last:
-                    self._let_others_write(began)
+                    turn = self._give_way(turn)
         except Exception:
-            if len(starts) > 1:
+            if is_large:
                 self._abandon(ids)
             raise
 
@@ -150,6 +157,8 @@ class Blobs:
                     .values(expires_at=CONDEMNED)
                 )
             self.purge(ids)
+            # On Postgres, chunks that were rolled back take up space too.
+            self._database.reclaim(ChunkRow.__tablename__)
 
     def _purge(self, blob_id: str) -> None:
         condemned = select(BlobRow.size_bytes).where(
@@ -163,9 +172,9 @@ class Blobs:
             .order_by(ChunkRow.position.desc())
             .limit(CHUNKS_PER_TRANSACTION)
         )
+        turn = time.monotonic()
         while True:
             with self._database.write() as connection:
-                began = time.monotonic()
                 size_bytes = connection.scalar(condemned.with_for_update())
                 if size_bytes is None:
                     return
@@ -175,12 +184,17 @@ class Blobs:
                 if deleted.rowcount < CHUNKS_PER_TRANSACTION:
                     connection.execute(delete(BlobRow).where(BlobRow.id == blob_id))
                     break
-            self._let_others_write(began)
+            turn = self._give_way(turn)
         # Smaller blobs can wait for the database's own housekeeping.
         if size_bytes > CHUNK_BYTES:
             self._database.reclaim(ChunkRow.__tablename__)
 
-    def _let_others_write(self, began: float) -> None:
-        # SQLite's waiters poll and do not queue, so back-to-back transactions would starve them.
-        if self._database.is_sqlite:
-            time.sleep(time.monotonic() - began)
+    def _give_way(self, turn: float) -> float:
+        """Rest if the turn that began then is up. Returns when the present turn began.
+
+        SQLite's waiters poll and do not queue, so back-to-back transactions would starve them.
+        """
+        if not self._database.is_sqlite or time.monotonic() - turn < TURN_SECONDS:
+            return turn
+        time.sleep(REST_SECONDS)
+        return time.monotonic()

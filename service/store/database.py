@@ -38,6 +38,15 @@ POSTGRES_DEFAULTS = {
     "tcp_user_timeout": "20000",
 }
 
+# VACUUM must grow a table's visibility map before it frees anything, so it fails on a disk with no
+# space at all. This table takes half a megabyte, and gives it back when its transaction ends.
+HOLD_SPARE_SPACE = """
+    DO $$ BEGIN
+        CREATE TEMPORARY TABLE spare_space ON COMMIT DROP AS SELECT generate_series(1, 15000);
+    EXCEPTION WHEN insufficient_privilege THEN NULL;
+    END $$
+"""
+
 
 def parse_url(text: str) -> URL:
     remedy = "Write sqlite:///forest.db or postgresql://USER:PASSWORD@HOST/DATABASE."
@@ -129,6 +138,11 @@ class Database:
         """Make the rest of an open transaction serial."""
         if not self.is_sqlite:
             connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({ADVISORY_LOCK})")
+
+    def hold_spare_space(self, connection: Connection) -> None:
+        """Call in a transaction that may fill the disk, so that `reclaim` can work if it does."""
+        if not self.is_sqlite:
+            connection.exec_driver_sql(HOLD_SPARE_SPACE)
 
     def reclaim(self, table: str) -> None:
         """Free the space of deleted rows now. SQLite does so at each commit."""

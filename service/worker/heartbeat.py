@@ -26,6 +26,7 @@ class Heartbeat:
 
     The work calls `report` or `check`, which raise once it should stop. If it is inside one long
     computation and does not, `on_stuck` is called with the reason, on the heartbeat's thread.
+    The block cannot end during that call, so the call never strikes the worker's next job.
     """
 
     def __init__(
@@ -47,13 +48,15 @@ class Heartbeat:
         self._progress = 0.0
         self._lost = False
         self._ended = threading.Event()
+        self._ending = threading.Lock()
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._beat, name="heartbeat", daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._ended.set()
+        with self._ending:
+            self._ended.set()
 
     def report(self, progress: float) -> None:
         self._progress = float(progress)
@@ -93,6 +96,8 @@ class Heartbeat:
                     )
                 failing = True
             if reason := self._reason_to_stop():
-                if not self._ended.wait(GRACE_SECONDS):
-                    self._on_stuck(reason)
+                self._ended.wait(GRACE_SECONDS)
+                with self._ending:
+                    if not self._ended.is_set():
+                        self._on_stuck(reason)
                 return

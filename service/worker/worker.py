@@ -46,20 +46,18 @@ class Worker:
         self._store = store
         self._settings = settings
         self._abandon = abandon
+        self._next_sweep = 0.0
 
     def stop(self) -> None:
         """Safe in a signal handler. A running job goes back to the queue."""
         self.stopping = True
 
     def run(self) -> None:
-        next_sweep = 0.0
         failing = False
         with closing(self._store.leases.doorbell()) as doorbell:
             while not self.stopping:
                 try:
-                    if time.monotonic() > next_sweep:
-                        next_sweep = time.monotonic() + SWEEP_SECONDS
-                        self._store.blobs.sweep()
+                    self._sweep_if_due()
                     if not self.run_next():
                         doorbell.wait(IDLE_SECONDS)
                     failing = False
@@ -88,7 +86,8 @@ class Worker:
         try:
             with heartbeat:
                 model = self._train(lease, heartbeat)
-                model_id = persist(partial(self._store.leases.succeed, lease, model), heartbeat)
+                publish = partial(self._store.leases.succeed, lease, model)
+                model_id = self._persist(publish, heartbeat)
             log_job("job succeeded", lease, model_id=model_id)
         except Exception as reason:
             self._settle(lease, reason)
@@ -96,7 +95,8 @@ class Worker:
 
     def _train(self, lease: Lease, heartbeat: Heartbeat) -> NewModel:
         def load(dataset_id: str) -> StoredTable:
-            return StoredTable(persist(lambda: self._store.datasets.parquet(dataset_id), heartbeat))
+            read = partial(self._store.datasets.parquet, dataset_id)
+            return StoredTable(self._persist(read, heartbeat))
 
         request = JobRequest.model_validate(lease.request)
         with ExitStack() as stack:
@@ -120,6 +120,32 @@ class Worker:
             trained.archive,
             trained.oob_predictions,
         )
+
+    def _persist(self, operation: Callable[[], Result], heartbeat: Heartbeat) -> Result:
+        """Wait out an absent database or a full disk, showing the cause on the job meanwhile."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            try:
+                result = operation()
+            except Unavailable as error:
+                if time.monotonic() > deadline:
+                    raise
+                if heartbeat.obstacle is None:
+                    log.warning("job waits", extra={"code": error.code, "cause": error.__cause__})
+                heartbeat.obstacle = ServiceError(error.code, error.detail)
+            else:
+                heartbeat.obstacle = None
+                return result
+            time.sleep(RETRY_SECONDS)
+            heartbeat.check()
+            # What fills the disk may be a killed writer's chunks, and this may be the only worker.
+            with suppress(Unavailable):
+                self._sweep_if_due()
+
+    def _sweep_if_due(self) -> None:
+        if time.monotonic() > self._next_sweep:
+            self._next_sweep = time.monotonic() + SWEEP_SECONDS
+            self._store.blobs.sweep()
 
     def _settle(self, lease: Lease, reason: Exception) -> None:
         """Record why an attempt ended without a model."""
@@ -147,25 +173,6 @@ class Worker:
         self._settle(lease, reason)
         log_job("leaving a computation that has not stopped", lease)
         self._abandon()
-
-
-def persist(operation: Callable[[], Result], heartbeat: Heartbeat) -> Result:
-    """Wait out an absent database or a full disk, showing the cause on the job meanwhile."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while True:
-        try:
-            result = operation()
-        except Unavailable as error:
-            if time.monotonic() > deadline:
-                raise
-            if heartbeat.obstacle is None:
-                log.warning("job waits", extra={"code": error.code, "cause": error.__cause__})
-            heartbeat.obstacle = ServiceError(error.code, error.detail)
-        else:
-            heartbeat.obstacle = None
-            return result
-        time.sleep(RETRY_SECONDS)
-        heartbeat.check()
 
 
 def explain_failure(lease: Lease, reason: Exception) -> ServiceError:

@@ -97,16 +97,28 @@ def test_a_writer_that_was_swept_publishes_nothing(store, sql, small_chunks):
     assert store.datasets.page(10).items == []
 
 
-def test_deleted_data_frees_its_space(store, sql, model):
-    def size():
-        if store.database.is_sqlite:
-            return Path(store.database.url.database).stat().st_size
-        return sql("SELECT pg_total_relation_size('blob_chunks')")
+def size_of(store, sql):
+    if store.database.is_sqlite:
+        return Path(store.database.url.database).stat().st_size
+    return sql("SELECT pg_total_relation_size('blob_chunks')")
 
+
+def test_deleted_data_frees_its_space(store, sql, model):
     data = random.Random(0).randbytes(20_000_000)
     dataset = store.datasets.add({}, data)
     stored = store.models.add(model._replace(archive=data, oob_predictions=data))
-    assert size() > 3 * len(data)
+    assert size_of(store, sql) > 3 * len(data)
     store.datasets.delete(dataset.id)
     store.models.delete(stored.id)
-    assert size() < 2_000_000
+    assert size_of(store, sql) < 2_000_000
+
+
+def test_a_write_that_is_rolled_back_frees_its_space(store, sql):
+    data = random.Random(0).randbytes(10_000_000)
+    with pytest.raises(ZeroDivisionError), store.blobs.publishing(NewBlob(data)) as connection:
+        if not store.database.is_sqlite:
+            # What a full disk gets back at the rollback, and VACUUM cannot do without.
+            spare = connection.exec_driver_sql("SELECT pg_relation_size('spare_space')").scalar()
+            assert spare > 500_000
+        raise ZeroDivisionError
+    assert size_of(store, sql) < 2_000_000
