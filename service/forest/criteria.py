@@ -42,9 +42,14 @@ def impurity_of(criterion: int, node: Node, totals: np.ndarray) -> float:
 
 @inlined
 def gains_of(
-    criterion: int, node: Node, impurity: float, totals: np.ndarray, sums: np.ndarray, cuts: Cuts,
+    criterion: int,
+    node: Node,
+    impurity: float,
+    totals: np.ndarray,
+    sums: np.ndarray,
+    cuts: Cuts,
     block: int,
-) -> tuple[Lanes, Lanes]:  # fmt: skip
+) -> tuple[Lanes, Lanes]:
     """The gains of a block of cuts, and the weights on their left."""
     if criterion == SQUARED_ERROR:
         weight = left_of(sums, cuts, 0, block)

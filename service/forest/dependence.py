@@ -35,17 +35,29 @@ def mean_along(forest: Forest, feature: int, grid: np.ndarray) -> np.ndarray:
         for first in range(0, len(grid), POINTS_AT_ONCE):
             part = slice(first, first + POINTS_AT_ONCE)
             add_tree(
-                forest.routes, forest.outputs, tree, weights, feature, ranks[part], waiting,
+                forest.routes,
+                forest.outputs,
+                tree,
+                weights,
+                feature,
+                ranks[part],
+                waiting,
                 sums[part],
-            )  # fmt: skip
+            )
     return sums / forest.n_trees
 
 
 @kernel
 def add_tree(
-    routes: Routes, outputs: Outputs, tree: int, weights: np.ndarray, feature: int,
-    ranks: np.ndarray, waiting: np.ndarray, sums: np.ndarray,
-) -> None:  # fmt: skip
+    routes: Routes,
+    outputs: Outputs,
+    tree: int,
+    weights: np.ndarray,
+    feature: int,
+    ranks: np.ndarray,
+    waiting: np.ndarray,
+    sums: np.ndarray,
+) -> None:
     root, order_start = routes.roots[tree], tree * routes.order_offsets[-1]
     branch, top = waiting[0], 0
     branch["position"], branch["points"], branch["share"] = root, (1 << len(ranks)) - 1, 1.0

@@ -22,9 +22,15 @@ class Span(NamedTuple):
 
 @inlined
 def gather_ranks(
-    binned: Binned, feature: int, order: np.ndarray, order_offset: int, rows: np.ndarray,
-    start: int, n_rows: int, gathered: np.ndarray,
-) -> Span:  # fmt: skip
+    binned: Binned,
+    feature: int,
+    order: np.ndarray,
+    order_offset: int,
+    rows: np.ndarray,
+    start: int,
+    n_rows: int,
+    gathered: np.ndarray,
+) -> Span:
     """Copy the rows' ranks to `gathered`, after WIDTH zeros and padded with the top rank."""
     offset, stride = feature * binned.n_rows, 1
     if n_rows * SPARSE_NODE < binned.n_rows:

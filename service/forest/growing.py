@@ -26,7 +26,8 @@ WAITING = np.dtype(
 
 class Grown(NamedTuple):
     tree: Trees
-    gains: np.ndarray  # float64 (features): the impurity that each feature's splits removed
+    features: np.ndarray  # int64: those whose splits removed any impurity
+    gains: np.ndarray  # float64: how much each of them removed
     joins: np.ndarray  # int32 (leaves): rows in the lowest node over a leaf and the one before
 
 
@@ -39,7 +40,9 @@ class Space(NamedTuple):
     tallies: Tallies
     candidates: np.ndarray  # int32 (MOST_WAITING, features): those a waiting node may draw from
     waiting: np.ndarray  # WAITING
-    grown: Grown
+    tree: Trees
+    gains: np.ndarray  # float64 (features)
+    joins: np.ndarray
 
 
 def space_for(n_rows: int, n_features: int, n_classes: int) -> Space:
@@ -71,38 +74,58 @@ def space_for(n_rows: int, n_features: int, n_classes: int) -> Space:
         ),
         candidates=np.empty((MOST_WAITING, n_features + WIDTH), np.int32),
         waiting=np.empty(MOST_WAITING, WAITING),
-        grown=Grown(tree, np.empty(n_features), np.empty(n_rows, np.int32)),
+        tree=tree,
+        gains=np.empty(n_features),
+        joins=np.empty(n_rows, np.int32),
     )
 
 
 def grow_tree(
-    space: Space, binned: Binned, order_offsets: np.ndarray, order: np.ndarray, n_rows: int,
-    features: np.ndarray, rules: Rules, seed: np.uint64,
-) -> Grown:  # fmt: skip
+    space: Space,
+    binned: Binned,
+    order_offsets: np.ndarray,
+    order: np.ndarray,
+    n_rows: int,
+    features: np.ndarray,
+    rules: Rules,
+    seed: np.uint64,
+) -> Grown:
     """Grow a tree on some features, from the space's first rows. Classes must come sorted."""
     search = Search(
-        binned, order_offsets, order, rules, space.rows, space.channels, space.gathered,
+        binned,
+        order_offsets,
+        order,
+        rules,
+        space.rows,
+        space.channels,
+        space.gathered,
         space.tallies,
-    )  # fmt: skip
+    )
     space.candidates[0, : len(features)] = features
     space.waiting[0] = (0, n_rows, 0, len(features), LARGER_THAN_ANY_NODE, seed)
-    tree, gains, joins = space.grown
+    tree, gains, joins = space.tree, space.gains, space.joins
     gains.fill(0)
-    n_leaves, n_values = grow(search, space.candidates, space.waiting, space.grown)
+    n_leaves, n_values = grow(search, space.candidates, space.waiting, tree, gains, joins)
     used = (2 * n_leaves - 1, n_leaves - 1, n_leaves - 1, n_leaves, n_leaves, n_values, n_values)
     trimmed = [array[:length].copy() for array, length in zip(tree[:-1], used, strict=True)]
-    return Grown(Trees._make([*trimmed, order]), gains.copy(), joins[:n_leaves].copy())
+    gainers = gains.nonzero()[0]
+    return Grown(Trees._make([*trimmed, order]), gainers, gains[gainers], joins[:n_leaves].copy())
 
 
 @kernel
 def grow(
-    search: Search, candidates: np.ndarray, waiting: np.ndarray, grown: Grown
+    search: Search,
+    candidates: np.ndarray,
+    waiting: np.ndarray,
+    tree: Trees,
+    gains: np.ndarray,
+    joins: np.ndarray,
 ) -> tuple[int, int]:
     """A node's split depends only on the path to it, so a size limit gives the full tree's top."""
-    rules, rows, tree = search.rules, search.rows, grown.tree
+    rules, rows = search.rules, search.rows
     half = waiting[0]["n_rows"] + WIDTH
     n_splits = n_leaves = n_values = top = 0
-    grown.joins[0] = waiting[0]["parent_rows"]
+    joins[0] = waiting[0]["parent_rows"]
     while top >= 0:
         task = waiting[unsigned(top)]
         start, n_rows, depth, seed = task["start"], task["n_rows"], task["depth"], task["seed"]
@@ -127,7 +150,7 @@ def grow(
                     SPLIT | MISSING_GOES_RIGHT * missing_right | RIGHT_COMES_FIRST * right_first
                 )
                 tree.features[n_splits], tree.cuts[n_splits] = split.feature, cut
-                grown.gains[unsigned(split.feature)] += max(split.gain, 0.0)
+                gains[unsigned(split.feature)] += max(split.gain, 0.0)
                 n_splits += 1
 
                 for side in range(2):
@@ -146,7 +169,7 @@ def grow(
         n_leaves += 1
         top -= 1
         if top >= 0:
-            grown.joins[n_leaves] = waiting[unsigned(top)]["parent_rows"]
+            joins[n_leaves] = waiting[unsigned(top)]["parent_rows"]
     return n_leaves, n_values
 
 

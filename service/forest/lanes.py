@@ -210,9 +210,12 @@ def _(emit: Emitter) -> Any:
 
 
 def gather(
-    source: np.ndarray, stride: int, indexes: np.ndarray, start: int,
+    source: np.ndarray,
+    stride: int,
+    indexes: np.ndarray,
+    start: int,
     table: np.ndarray | None = None,
-) -> Lanes:  # fmt: skip
+) -> Lanes:
     """From a uint16 array, the elements at `stride * index` for eight int32 indexes.
 
     With a uint16 table, the table's entries for those elements.

@@ -33,9 +33,13 @@ NO_ORDER = np.zeros(1, np.uint16)
 
 
 def order_levels(
-    binned: Binned, offsets: np.ndarray, sample: Sample, n_classes: int, by_name: bool,
+    binned: Binned,
+    offsets: np.ndarray,
+    sample: Sample,
+    n_classes: int,
+    by_name: bool,
     seed: np.uint64,
-) -> np.ndarray:  # fmt: skip
+) -> np.ndarray:
     """The tree's rank of each level: uint16, read at a feature's offset plus the level's rank."""
     length, features = offsets[-1], np.flatnonzero(offsets[:-1])
     starts, sums = offsets[features], aligned_zeros((length, WIDTH))
@@ -48,9 +52,16 @@ def order_levels(
 
 @kernel
 def place_levels(
-    ranks: np.ndarray, features: np.ndarray, starts: np.ndarray, sample: Sample, n_classes: int,
-    by_name: bool, seed: np.uint64, sums: np.ndarray, keys: np.ndarray,
-) -> None:  # fmt: skip
+    ranks: np.ndarray,
+    features: np.ndarray,
+    starts: np.ndarray,
+    sample: Sample,
+    n_classes: int,
+    by_name: bool,
+    seed: np.uint64,
+    sums: np.ndarray,
+    keys: np.ndarray,
+) -> None:
     for i in range(len(sample.rows)):
         row, weight = ranks[unsigned(sample.rows[i])], sample.weights[i]
         signal = sample.targets[i] - sample.targets[0]

@@ -80,9 +80,16 @@ class Draw(NamedTuple):
 
 def draw_member(workspace: Workspace, ground: Ground, recipe: Recipe, index: int) -> Draw:
     sample, seed = draw_sample(
-        ground.population, ground.weights, ground.targets, recipe.sample_sizes,
-        recipe.replace_rows, recipe.seed, index, workspace.counts, workspace.sample,
-    )  # fmt: skip
+        ground.population,
+        ground.weights,
+        ground.targets,
+        recipe.sample_sizes,
+        recipe.replace_rows,
+        recipe.seed,
+        index,
+        workspace.counts,
+        workspace.sample,
+    )
     features = workspace.all_features
     if size := recipe.features_per_member:
         random = np.random.default_rng([index, recipe.seed])

@@ -37,6 +37,8 @@ class SizeErrors:
     A row's error with B trees is its error with endless trees, plus their variance over B. The
     few votes of the pilot trees estimate both terms. Taking their OOB error as it is would favour
     sizes that suit a far smaller forest.
+
+    The pilots must vote softly, whatever the rules: hard votes cannot be merged.
     """
 
     def __init__(
@@ -72,13 +74,14 @@ class SizeErrors:
         scored = np.flatnonzero((counts >= 2) & (self.ground.weights > 0))
         if not len(scored):
             return 0.0, 0.0
-        misses = spread.tally.means()
+        variances, weights = spread.variances()[scored], self.ground.weights[scored]
+        misses = spread.tally.sums  # in place, since it holds a number per row and class
+        misses /= np.maximum(counts, 1)[:, None]
         if n_classes > 2:
             misses[np.arange(len(targets)), targets.astype(np.intp)] -= 1
         else:
             misses[:, 0] -= targets
         errors = np.einsum("ij,ij->i", misses, misses)[scored]
-        variances, weights = spread.variances()[scored], self.ground.weights[scored]
         endless = errors - variances / counts[scored]
         return float((weights * endless).sum()), float((weights * variances).sum())
 
@@ -98,9 +101,15 @@ class SizeErrors:
 
 @kernel
 def merge_leaves(
-    outputs: Outputs, weights: np.ndarray, joins: np.ndarray, size: int, sums: np.ndarray,
-    seen: np.ndarray, groups: np.ndarray, merged: Outputs,
-) -> None:  # fmt: skip
+    outputs: Outputs,
+    weights: np.ndarray,
+    joins: np.ndarray,
+    size: int,
+    sums: np.ndarray,
+    seen: np.ndarray,
+    groups: np.ndarray,
+    merged: Outputs,
+) -> None:
     """Merge each run of leaves that lie under one node of fewer than `size` rows."""
     group = n_entries = n_seen = 0
     weight = 0.0

@@ -94,9 +94,16 @@ def sample_space(
 
 
 def draw_sample(
-    population: Population, weights: np.ndarray, targets: np.ndarray, sizes: np.ndarray,
-    replace: bool, seed: int, member: int, counts: np.ndarray, space: Sample,
-) -> tuple[Sample, np.uint64]:  # fmt: skip
+    population: Population,
+    weights: np.ndarray,
+    targets: np.ndarray,
+    sizes: np.ndarray,
+    replace: bool,
+    seed: int,
+    member: int,
+    counts: np.ndarray,
+    space: Sample,
+) -> tuple[Sample, np.uint64]:
     """A member's sample, whose drawn rows stay in `space`, and a seed for its other choices."""
     n_drawn, n_left_out, n_probe, next_seed = draw_rows(
         population, weights, targets, sizes, replace, seed, member, counts, space
@@ -108,9 +115,16 @@ def draw_sample(
 
 @kernel
 def draw_rows(
-    population: Population, weights: np.ndarray, targets: np.ndarray, sizes: np.ndarray,
-    replace: bool, seed: int, member: int, counts: np.ndarray, sample: Sample,
-) -> tuple[int, int, int, np.uint64]:  # fmt: skip
+    population: Population,
+    weights: np.ndarray,
+    targets: np.ndarray,
+    sizes: np.ndarray,
+    replace: bool,
+    seed: int,
+    member: int,
+    counts: np.ndarray,
+    sample: Sample,
+) -> tuple[int, int, int, np.uint64]:
     own_seed = derive(derive(unsigned(seed), 0), member)
     for unit in range(len(counts)):
         counts[unit] = 0

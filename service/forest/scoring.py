@@ -10,9 +10,13 @@ LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 
 @kernel
 def judge_classes(
-    sums: np.ndarray, counts: np.ndarray, labels: np.ndarray, weights: np.ndarray,
-    predicted: np.ndarray, confidence: np.ndarray,
-) -> tuple[float, float]:  # fmt: skip
+    sums: np.ndarray,
+    counts: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    predicted: np.ndarray,
+    confidence: np.ndarray,
+) -> tuple[float, float]:
     """The weighted totals of the Brier score and the log loss.
 
     Writes each row's likeliest class, the first of equals, and that class's probability.
@@ -42,9 +46,14 @@ def judge_classes(
 
 @kernel
 def trace_ranking(
-    descending: np.ndarray, scores: np.ndarray, positive: np.ndarray, weights: np.ndarray,
-    hits: np.ndarray, false_alarms: np.ndarray, points: np.ndarray,
-) -> int:  # fmt: skip
+    descending: np.ndarray,
+    scores: np.ndarray,
+    positive: np.ndarray,
+    weights: np.ndarray,
+    hits: np.ndarray,
+    false_alarms: np.ndarray,
+    points: np.ndarray,
+) -> int:
     """The weight of positives and of negatives at or above each distinct score, from (0, 0).
 
     `points` receives each row's place on that curve. Returns the curve's length.

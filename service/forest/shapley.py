@@ -132,9 +132,16 @@ def mean_prediction(forest: Forest) -> np.ndarray:
 
 @kernel
 def add_tree(
-    routes: Routes, outputs: Outputs, tree: int, weights: np.ndarray, ranks: np.ndarray,
-    points: np.ndarray, point_weights: np.ndarray, path: Path, sums: np.ndarray,
-) -> None:  # fmt: skip
+    routes: Routes,
+    outputs: Outputs,
+    tree: int,
+    weights: np.ndarray,
+    ranks: np.ndarray,
+    points: np.ndarray,
+    point_weights: np.ndarray,
+    path: Path,
+    sums: np.ndarray,
+) -> None:
     for first in range(0, len(points), WIDTH):
         t = load(points, first)
         failing_factor = -1.0 / (1.0 - t)

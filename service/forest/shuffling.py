@@ -30,9 +30,16 @@ def total_loss(outputs: Outputs, targets: np.ndarray, weights: np.ndarray) -> fl
 
 @kernel
 def add_shuffle_losses(
-    routes: Routes, outputs: Outputs, ranks: np.ndarray, rows: np.ndarray, donors: np.ndarray,
-    targets: np.ndarray, weights: np.ndarray, diverted: np.ndarray, rises: np.ndarray,
-) -> None:  # fmt: skip
+    routes: Routes,
+    outputs: Outputs,
+    ranks: np.ndarray,
+    rows: np.ndarray,
+    donors: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    diverted: np.ndarray,
+    rises: np.ndarray,
+) -> None:
     """For a tree, add to each feature the loss of giving each row its donor's value there.
 
     A row is walked again only for the features where its donor turns off its path, and only from
@@ -63,9 +70,14 @@ def add_shuffle_losses(
 
 
 def shuffle_losses(
-    routes: Routes, outputs: Outputs, ranks: np.ndarray, rows: np.ndarray, donors: np.ndarray,
-    targets: np.ndarray, weights: np.ndarray,
-) -> np.ndarray:  # fmt: skip
+    routes: Routes,
+    outputs: Outputs,
+    ranks: np.ndarray,
+    rows: np.ndarray,
+    donors: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+) -> np.ndarray:
     n_features = ranks.shape[1]
     rises, diverted = np.zeros(n_features), np.full((3, n_features + 1), -1)
     add_shuffle_losses(routes, outputs, ranks, rows, donors, targets, weights, diverted, rises)

@@ -85,9 +85,15 @@ def find_split(
         feature, slot = signed(candidates[pick]), 1 - best.slot
         gathered = search.gathered[unsigned(slot)]
         span = gather_ranks(
-            search.binned, feature, search.order, search.order_offsets[unsigned(feature)],
-            search.rows.indexes, node.start, node.n_rows, gathered,
-        )  # fmt: skip
+            search.binned,
+            feature,
+            search.order,
+            search.order_offsets[unsigned(feature)],
+            search.rows.indexes,
+            node.start,
+            node.n_rows,
+            gathered,
+        )
         if is_constant(span):
             n_candidates -= 1
             candidates[pick] = candidates[unsigned(n_candidates)]
@@ -116,9 +122,15 @@ def find_split(
 
 @inlined
 def best_cut(
-    search: Search, node: Node, impurity: float, cuts: Cuts, gathered: np.ndarray, low: int,
-    high: int, to_beat: float,
-) -> tuple[float, int]:  # fmt: skip
+    search: Search,
+    node: Node,
+    impurity: float,
+    cuts: Cuts,
+    gathered: np.ndarray,
+    low: int,
+    high: int,
+    to_beat: float,
+) -> tuple[float, int]:
     """The best gain, and the lowest cut that gives it, among cuts from `low` to below `high`."""
     rules, left = search.rules, search.tallies.left
     lightest = node.weight * LEAST_SHARE

@@ -94,9 +94,14 @@ def left_of(left: np.ndarray, cuts: Cuts, channel: int, block: int) -> Lanes:
 
 @inlined
 def tally(
-    node: Node, weights: np.ndarray, channels: Channels, cuts: Cuts, gathered: np.ndarray,
-    tallies: Tallies, counting: bool,
-) -> None:  # fmt: skip
+    node: Node,
+    weights: np.ndarray,
+    channels: Channels,
+    cuts: Cuts,
+    gathered: np.ndarray,
+    tallies: Tallies,
+    counting: bool,
+) -> None:
     """Fill every channel, with missing values on the left. If `counting`, one more counts rows."""
     left, n_rows = tallies.left, node.n_rows
     regression = len(channels.signal) > 0
@@ -130,9 +135,14 @@ def tally(
 
 @inlined
 def compare(
-    cuts: Cuts, gathered: np.ndarray, amounts: np.ndarray, start: int, end: int, left: np.ndarray,
+    cuts: Cuts,
+    gathered: np.ndarray,
+    amounts: np.ndarray,
+    start: int,
+    end: int,
+    left: np.ndarray,
     channel: int,
-) -> None:  # fmt: skip
+) -> None:
     """Compare each row with eight cuts at once, which beats a histogram while the cuts are few."""
     store(left, place_of(cuts, channel, cuts.n_blocks), fill(0.0))
     if cuts.n_cuts == 1:  # or eight rows with the one cut
@@ -157,9 +167,13 @@ def compare(
 
 @inlined
 def compare_both(
-    cuts: Cuts, gathered: np.ndarray, weights: np.ndarray, signal: np.ndarray, n_rows: int,
+    cuts: Cuts,
+    gathered: np.ndarray,
+    weights: np.ndarray,
+    signal: np.ndarray,
+    n_rows: int,
     left: np.ndarray,
-) -> None:  # fmt: skip
+) -> None:
     """The same for regression's two channels, which share their comparisons."""
     store(left, place_of(cuts, 0, cuts.n_blocks), fill(0.0))
     store(left, place_of(cuts, 1, cuts.n_blocks), fill(0.0))

@@ -52,8 +52,10 @@ class Spread:
 
     def variances(self) -> np.ndarray:
         """Per row, the votes' sample variance, summed over outputs. It takes two votes."""
-        counts, means = self.tally.counts, self.tally.means() - self.origin
-        spread = self.squares - counts * np.einsum("ij,ij->i", means, means)
+        counts, sums = self.tally.counts, self.tally.sums
+        if self.origin:  # never with classes, whose sums are too large to copy lightly
+            sums = sums - self.origin * counts[:, None]
+        spread = self.squares - np.einsum("ij,ij->i", sums, sums) / np.maximum(counts, 1)
         return np.maximum(spread, 0) / np.maximum(counts - 1, 1)
 
 

@@ -103,9 +103,13 @@ def leaves_of(routes: Routes, tree: int, ranks: np.ndarray, rows: np.ndarray) ->
 
 @kernel
 def find_leaves(
-    routes: Routes, tree: int, ranks: np.ndarray, rows: np.ndarray, leaves: np.ndarray,
+    routes: Routes,
+    tree: int,
+    ranks: np.ndarray,
+    rows: np.ndarray,
+    leaves: np.ndarray,
     space: np.ndarray,
-) -> None:  # fmt: skip
+) -> None:
     walkers = walkers_in(space)
     for first in range(0, len(rows), WALKERS):
         n_walkers = min(WALKERS, len(rows) - first)

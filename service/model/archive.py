@@ -177,9 +177,14 @@ def read_contents(shelf: Shelf, settings: Settings) -> Contents:
         raise ValueError("it holds arrays that belong to nothing")
     ensemble = Ensemble(params, forest, linear)
     return Contents(
-        manifest.summary, manifest.details, manifest.features, manifest.target, ensemble,
-        calibration, landmarks,
-    )  # fmt: skip
+        manifest.summary,
+        manifest.details,
+        manifest.features,
+        manifest.target,
+        ensemble,
+        calibration,
+        landmarks,
+    )
 
 
 def check_landmarks(landmarks: np.ndarray, schema: Schema) -> None:

@@ -167,9 +167,13 @@ def evenly_chosen(turns: np.ndarray, n_units: int, n_chosen: int) -> np.ndarray:
 
 
 def examples_to_score(
-    dataset: StoredTable, encoder: Encoder, features: list[str], target: Target,
-    weight_column: str | None, role: str,
-) -> tuple[Examples, float, list[Notice]]:  # fmt: skip
+    dataset: StoredTable,
+    encoder: Encoder,
+    features: list[str],
+    target: Target,
+    weight_column: str | None,
+    role: str,
+) -> tuple[Examples, float, list[Notice]]:
     """Another dataset's rows as the model reads them, and the share of them that can be scored."""
     names = Names(column.name for column in dataset.columns)
     for name in (target.name, *features):

@@ -41,7 +41,12 @@ def explain(model: Model, matrix: np.ndarray, threads: int) -> tuple[np.ndarray,
 
 def grid_of(model: Model, name: str) -> tuple[int, np.ndarray]:
     """A feature's position, and values that span it: its levels, or quantiles of its numbers."""
-    feature = Names(model.summary.features).require(name)
+    names = Names(model.summary.features)
+    if (feature := names.find(name)) is None:
+        raise InvalidInput(
+            "unknown_column",
+            f"{quoted(name)} is not one of the model's features. {names.suggest(name)}",
+        )
     levels = model.schema.columns[feature].levels
     if levels and len(levels) <= MOST_GRID_LEVELS:
         return feature, np.arange(float(len(levels)))

@@ -15,13 +15,17 @@ from service.settings import Settings
 
 
 def check_feasible(
-    request: JobRequest, candidates: list[Candidate], target: Target, n_levels: np.ndarray,
-    training: Examples, settings: Settings,
-) -> None:  # fmt: skip
+    request: JobRequest,
+    candidates: list[Candidate],
+    target: Target,
+    n_levels: np.ndarray,
+    training: Examples,
+    settings: Settings,
+) -> None:
     """Many trials share what is checked here, so each distinct setting is checked once."""
     everything = [candidate.params for candidate in candidates]
     check_enough_units(request, training)
-    check_room_for_votes(training, target, settings)
+    check_room_for_votes(training.n_rows, target, settings)
     if degrees := [params.degree for params in everything if count_members(params, "linear")]:
         check_size(training.matrix, n_levels, max(degrees), settings)
     if request.variance_repeats and any(len(set(params.learners)) > 1 for params in everything):
@@ -55,13 +59,13 @@ def check_enough_units(request: JobRequest, training: Examples) -> None:
             )
 
 
-def check_room_for_votes(training: Examples, target: Target, settings: Settings) -> None:
-    if 8 * training.n_rows * target.n_classes > settings.max_decoded_bytes:
+def check_room_for_votes(n_rows: int, target: Target, settings: Settings) -> None:
+    if 8 * n_rows * target.n_classes > settings.max_decoded_bytes:
         raise InvalidInput(
             "too_many_classes",
-            f"The votes of {training.n_rows:,} rows for {target.n_classes:,} classes would pass "
+            f"The votes of {n_rows:,} rows for {target.n_classes:,} classes would pass "
             f"the limit of {settings.max_decoded_bytes:,} bytes (FOREST_MAX_DECODED_BYTES). "
-            "Merge rare classes, or train on fewer rows.",
+            "Merge rare classes, or use fewer rows.",
         )
 
 

@@ -31,6 +31,8 @@ from service.settings import Settings
 CRITERIA = {"squared_error": SQUARED_ERROR, "gini": GINI, "entropy": ENTROPY}
 # Rows times features per split, over the members of one task: about ten milliseconds.
 RUN_WORK = 600_000
+# A grid over class weights needs a site for each, and on a cluster each carries the whole table.
+MOST_SITES = 4
 
 
 class Workshop(NamedTuple):
@@ -57,7 +59,7 @@ class Fitter:
         self.binned, self.landmarks = bin_matrix(examples.matrix, workshop.n_levels, self.threads)
         self.aside_matrix = examples.matrix[:0] if aside is None else aside.matrix
         self.aside_ranks = rank_rows(self.aside_matrix, self.binned.bins)
-        self.workspaces = Workspaces(*examples.matrix.shape, self.n_classes)
+        self.workspaces = Workspaces(examples.n_rows, self.binned.n_features, self.n_classes)
         self.sites: dict[tuple[str, bool, bool], tuple[Site, object]] = {}
         self.size_errors: tuple[str, SizeErrors] | None = None
 
@@ -70,6 +72,8 @@ class Fitter:
         linear = "linear" in params.learners
         key = (str(params.class_weight), params.stratify, linear)
         if key not in self.sites:
+            if len(self.sites) == MOST_SITES:
+                self.sites.popitem()
             examples = self.examples
             weights = loss_weights(examples, self.workshop.target, params)
             labels = examples.targets if self.n_classes else None
@@ -107,12 +111,8 @@ class Fitter:
         runs = runs_of(params.n_estimators, RUN_WORK // work, self.threads)
         orders = [Order(indexes, params, recipe, terms) for indexes in runs]
         results: Any = self.workshop.executor.map(fit_members, self.site(params)[1], orders)
-        n_bytes = 0
         with closing(results):
             for delivery in chain.from_iterable(results):
-                # In the file a member takes at least a quarter of what it takes here.
-                n_bytes += bytes_of(delivery.member) // 4
-                check_model_size(n_bytes, self.workshop.settings)
                 self.workshop.tick()
                 yield delivery
 
@@ -128,11 +128,10 @@ class Fitter:
             return full
         if self.size_errors is None or self.size_errors[0] != setting_of(params):
             n_pilots = n_pilot_trees(self.examples.n_rows)
+            changes = {"n_estimators": n_pilots, "learners": ["tree"], "voting": "soft"}
             pilots = [
                 (cast(Grown, delivery.member.fitted), delivery.oob)
-                for delivery in self.deliveries(
-                    full.model_copy(update={"n_estimators": n_pilots, "learners": ["tree"]})
-                )
+                for delivery in self.deliveries(full.model_copy(update=changes))
             ]
             errors = SizeErrors(ground, self.recipe(full).rules, pilots, self.threads)
             self.size_errors = setting_of(params), errors
@@ -161,10 +160,11 @@ def runs_of(n_members: int, longest: int, threads: int) -> Iterator[range]:
         start += length
 
 
-def bytes_of(member: Member) -> int:
+def least_file_bytes(member: Member) -> int:
+    """In the file a member takes at least a quarter of what it takes in memory."""
     if isinstance(member.fitted, Linear):
-        return member.fitted.coefficients.nbytes
-    return sum(array.nbytes for array in member.fitted.tree)
+        return member.fitted.coefficients.nbytes // 4
+    return sum(array.nbytes for array in member.fitted.tree) // 4
 
 
 def check_model_size(n_bytes: int, settings: Settings) -> None:

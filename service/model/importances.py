@@ -1,5 +1,7 @@
 """Which features a model leans on."""
 
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Literal
 
 import numpy as np
@@ -18,6 +20,7 @@ from service.model.report import Importance, Importances
 from service.model.scores import finite
 
 MEMBERS_PER_TASK = 5
+VALUES_PER_BLOCK = 1 << 20
 NO_OOB_ROWS = "No row was left out of bag, so"
 
 
@@ -48,11 +51,12 @@ def by_permutation(
     def measure(part: slice) -> list[np.ndarray]:
         return [loss_rises(fitter, offsets, member) for member in members[part]]
 
-    rises = []
-    for part in on_threads(measure, blocks(len(members), MEMBERS_PER_TASK), fitter.threads):
-        rises += part
-        fitter.workshop.checkpoint()
-    return ranked("permutation", names, np.array(rises), warnings)
+    def rises() -> Iterator[np.ndarray]:
+        for part in on_threads(measure, blocks(len(members), MEMBERS_PER_TASK), fitter.threads):
+            fitter.workshop.checkpoint()
+            yield from part
+
+    return ranked("permutation", names, rises(), warnings)
 
 
 def loss_rises(fitter: Fitter, offsets: np.ndarray, member: Member) -> np.ndarray:
@@ -80,26 +84,44 @@ def loss_rises(fitter: Fitter, offsets: np.ndarray, member: Member) -> np.ndarra
 
 def by_impurity(members: list[Member], names: list[str]) -> Importances:
     """Each feature's share of the impurity that a tree's splits removed, averaged over trees."""
-    gains = [member.fitted.gains for member in members if isinstance(member.fitted, Grown)]
-    shares = [gain / gain.sum() for gain in gains if gain.any()] or [np.zeros(len(names))]
+    trees = [member.fitted for member in members if isinstance(member.fitted, Grown)]
+    shares = (
+        np.bincount(tree.features, tree.gains / tree.gains.sum(), len(names))
+        for tree in trees
+        if len(tree.gains)
+    )
     warnings = []
-    if len(gains) < len(members):
+    if len(trees) < len(members):
         message = "Linear members have no splits, so only trees count here. Use permutation."
         warnings.append(Notice("trees_only", message))
-    return ranked("impurity", names, np.array(shares), warnings)
+    return ranked("impurity", names, shares, warnings)
 
 
 def ranked(
-    method: Literal["permutation", "impurity"], names: list[str], by_member: np.ndarray,
+    method: Literal["permutation", "impurity"],
+    names: list[str],
+    by_member: Iterable[np.ndarray],
     warnings: list[Notice],
-) -> Importances:  # fmt: skip
-    n_members, means = len(by_member), by_member.mean(axis=0)
-    errors = np.full(len(names), np.nan)
-    if n_members > 1:
-        scale = np.abs(by_member).max() or 1.0
-        errors = (by_member / scale).std(axis=0, ddof=1) * scale / n_members**0.5
+) -> Importances:
+    means, errors = means_and_errors(iter(by_member), len(names))
     importances = [
         Importance(feature=names[i], importance=finite(means[i]), std_error=finite(errors[i]))
         for i in np.argsort(-means, kind="stable").tolist()
     ]
     return Importances(method=method, importances=importances, warnings=warnings)
+
+
+def means_and_errors(rows: Iterator[np.ndarray], width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and its standard error, holding only a block of the rows at a time.
+
+    Deviations are kept as the root of their summed squares, since the squares could overflow.
+    """
+    count, means, deviations = 0, np.zeros(width), np.zeros(width)
+    while len(block := np.array(list(islice(rows, max(VALUES_PER_BLOCK // width, 1))))):
+        scale, share = np.abs(block).max() or 1.0, len(block) / (count + len(block))
+        within = (block / scale).std(axis=0) * scale * len(block) ** 0.5
+        shift = block.mean(axis=0) - means
+        deviations = np.hypot(deviations, np.hypot(within, shift * (count * share) ** 0.5))
+        means += shift * share
+        count += len(block)
+    return means, deviations / ((count * (count - 1)) ** 0.5 or np.nan)

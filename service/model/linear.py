@@ -165,9 +165,14 @@ def solvers() -> Any:
 
 
 def fit_coefficients(
-    terms: Terms, matrix: np.ndarray, targets: np.ndarray, weights: np.ndarray,
-    features: np.ndarray, n_classes: int, alpha: float,
-) -> np.ndarray:  # fmt: skip
+    terms: Terms,
+    matrix: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    features: np.ndarray,
+    n_classes: int,
+    alpha: float,
+) -> np.ndarray:
     """One member's coefficients, shaped (classes or 1, terms). A row's mean weight should be 1."""
     used = terms.using_only(features)
     design = terms.of(matrix)

@@ -61,9 +61,14 @@ def fit_member(workspace: Workspace, site: Site, order: Order, index: int) -> De
         assert order.terms and site.matrix is not None and site.aside_matrix is not None
         weights = weights / ground.weights[ground.weights > 0].mean()
         coefficients = fit_coefficients(
-            order.terms, site.matrix[rows], targets, weights, draw.features, rules.n_classes,
+            order.terms,
+            site.matrix[rows],
+            targets,
+            weights,
+            draw.features,
+            rules.n_classes,
             order.params.alpha or 0.0,
-        )  # fmt: skip
+        )
         fitted = Linear(order.terms, coefficients[None], rules.hard)
         votes = [
             linear_votes(fitted, site.matrix[left_out], left_out),

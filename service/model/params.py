@@ -37,8 +37,9 @@ def check_grid(grid: dict[str, list[GridValue]], settings: Settings) -> None:
     for name in grid:
         if name not in Params.model_fields:
             nearest = Names(Params.model_fields).nearest(name)
-            hint = f" Did you mean {quoted(nearest)}?" if nearest else ""
-            raise InvalidInput("invalid_grid", f"The grid names no param: {quoted(name)}.{hint}")
+            known = f"The params are {', '.join(Params.model_fields)}."
+            hint = f"Did you mean {quoted(nearest)}?" if nearest else known
+            raise InvalidInput("invalid_grid", f"The grid names no param: {quoted(name)}. {hint}")
     n_trials = math.prod(len(values) for values in grid.values())
     if not grid or not n_trials:
         raise InvalidInput("invalid_grid", "The grid needs a param, and a value for each param.")
@@ -90,13 +91,19 @@ def resolve(params: Params, task: Task, n_features: int, settings: Settings) -> 
             f"n_estimators is {params.n_estimators:,}; the limit is {settings.max_members:,} "
             "(FOREST_MAX_MEMBERS).",
         )
+    n_drawn = count_features(params, task, n_features)
     resolved = {
         "criterion": criterion,
-        "max_features": count_features(params, task, n_features),
+        "max_features": n_drawn if draws_features(params) else n_features,
         "max_features_fraction": None,
         "alpha": float(classes) if params.alpha is None else params.alpha,
     }
     return params.model_copy(update=resolved)
+
+
+def draws_features(params: Params) -> bool:
+    """A linear member has no splits to draw them at."""
+    return count_members(params, "tree") > 0 or params.feature_sampling == "tree"
 
 
 def count_features(params: Params, task: Task, n_features: int) -> int:
@@ -130,10 +137,12 @@ def unused_params(request: JobRequest, candidates: list[Candidate]) -> list[Noti
         params.degree > 1 for params in everything
     ):
         messages.append('degree has no effect on trees. For polynomials, set learners ["linear"].')
-    drawn = request.params.max_features or request.params.max_features_fraction
-    if (drawn or {"max_features", "max_features_fraction"} & set(request.grid or ())) and not any(
-        count_members(params, "tree") or params.feature_sampling == "tree" for params in everything
-    ):
+    limits_features = (
+        request.params.max_features not in (None, "all", everything[0].max_features)
+        or request.params.max_features_fraction not in (None, 1)
+        or {"max_features", "max_features_fraction"} & set(request.grid or ())
+    )
+    if limits_features and not any(map(draws_features, everything)):
         messages.append(
             "Linear members have no splits, so they used every feature. "
             "For max_features to apply, set feature_sampling to 'tree'."

@@ -12,7 +12,7 @@ from service.model.examples import (
     examples_to_score,
     shuffled_units,
 )
-from service.model.feasibility import check_feasible
+from service.model.feasibility import check_feasible, check_room_for_votes
 from service.model.params import Candidate, candidates_of, count_members, unused_params
 from service.model.request import JobRequest, Task
 from service.model.target import Target, rows_with_target, target_of, task_for
@@ -98,7 +98,11 @@ def choose_features(
         f"Left out as identifiers: {listed(identifiers)}. Name one in `features` to use it anyway."
     )
     if not features:
-        reason = left_out if identifiers else "The table needs a column besides the target."
+        reason = "The table needs a column besides the target."
+        if identifiers:
+            reason = left_out
+        elif excluded - roles.keys():
+            reason = "`exclude` names every feature. Take one out of it."
         raise InvalidInput("no_features", f"No column is left to learn from. {reason}")
     return features, [Notice("identifier_excluded", left_out)] if identifiers else []
 
@@ -142,6 +146,8 @@ def prepare(
                 "Remove the rows of weight 0, or change holdout_fraction.",
             )
 
+    if holdout is not None:
+        check_room_for_votes(holdout.n_rows, target, settings)
     check_feasible(request, plan.candidates, target, n_levels_of(schema), training, settings)
     return Prepared(target, schema, training, holdout, coverage, [*plan.warnings, *warnings])
 

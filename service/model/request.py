@@ -1,5 +1,6 @@
 """What a user asks of a training job."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
@@ -13,6 +14,7 @@ LARGEST_COUNT = 2**31 - 1
 Count = Annotated[int, Field(ge=1, le=LARGEST_COUNT)]
 GridValue = bool | int | float | str | list[str] | dict[str, float] | None
 
+LARGEST_SAMPLE_RATIO = 10
 ALIAS_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"
 
 
@@ -41,7 +43,10 @@ class Params(StrictRequest):
     feature_replacement: bool = Field(False, description="Draw features with replacement.")
     bootstrap: bool = Field(True, description="Draw rows with replacement.")
     max_samples: float = Field(
-        1.0, gt=0, le=10, description="Rows drawn per member, as a ratio of the rows."
+        1.0,
+        gt=0,
+        le=LARGEST_SAMPLE_RATIO,
+        description="Rows drawn per member, as a ratio of the rows.",
     )
     stratify: bool = Field(False, description="Keep the class shares in each sample.")
     max_depth: Count | None = None
@@ -71,6 +76,15 @@ class Params(StrictRequest):
             raise ValueError(
                 "give a whole count, 'sqrt', 'log2', 'third', 'half' or 'all'; "
                 "for a share of the features, use max_features_fraction"
+            )
+        return value
+
+    @field_validator("max_samples", mode="before")
+    @classmethod
+    def refuse_count(cls, value: Any) -> Any:
+        if isinstance(value, int | float) and value > LARGEST_SAMPLE_RATIO:
+            raise ValueError(
+                f"give a ratio of the rows, such as 0.5, up to {LARGEST_SAMPLE_RATIO}; not a count"
             )
         return value
 
@@ -112,6 +126,21 @@ class JobRequest(StrictRequest):
         None, description="Points this alias at the model on success."
     )
     params: Params = Field(default_factory=Params)
+
+    @field_validator("params", mode="before", json_schema_input_type=Params | None)
+    @classmethod
+    def take_null_as_defaults(cls, value: Any) -> Any:
+        return Params() if value is None else value
+
+    @field_validator("alias", mode="before")
+    @classmethod
+    def explain_alias(cls, value: Any) -> Any:
+        if isinstance(value, str) and not re.fullmatch(ALIAS_PATTERN, value):
+            raise ValueError(
+                "use up to 100 letters, digits, dots, dashes and underscores, "
+                "starting with a letter or digit"
+            )
+        return value
 
     @model_validator(mode="after")
     def refuse_two_holdouts(self) -> Self:

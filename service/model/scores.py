@@ -141,9 +141,13 @@ class ClassJudgement(Judgement):
         self.classes, self.labels = classes, examples.targets.astype(np.int64)
         self.predicted, self.confidence = np.zeros_like(self.labels), np.zeros(examples.n_rows)
         self.brier, self.log_loss = judge_classes(
-            tally.sums, tally.counts, examples.targets, self.weights, self.predicted,
+            tally.sums,
+            tally.counts,
+            examples.targets,
+            self.weights,
+            self.predicted,
             self.confidence,
-        )  # fmt: skip
+        )
         self.right = self.predicted == self.labels
         self.areas: list[Areas] | None = None
 

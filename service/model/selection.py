@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from service.forest.votes import Tally
 from service.model.examples import Examples
-from service.model.fitting import Fitter, setting_of
+from service.model.fitting import Fitter, check_model_size, least_file_bytes, setting_of
 from service.model.members import Member
 from service.model.params import Candidate
 from service.model.report import OobPoint, Scores, Sweep, Trial
@@ -32,7 +32,10 @@ def fit_in_stages(fitter: Fitter, params: Params, sizes: set[int]) -> Iterator[F
     holdout = Tally.empty(len(fitter.aside_ranks), fitter.width)
     members: list[Member] = []
     curve: list[OobPoint] = []
+    n_bytes = 0
     for delivery in fitter.deliveries(params.model_copy(update={"n_estimators": max(sizes)})):
+        n_bytes += least_file_bytes(delivery.member)
+        check_model_size(n_bytes, fitter.workshop.settings)
         members.append(delivery.member)
         oob.add(delivery.oob)
         holdout.add(delivery.aside)

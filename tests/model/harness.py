@@ -80,8 +80,8 @@ class Outcome:
         matrix = self.matrix(rows)
         return self.model.intervals(matrix, self.model.predict(matrix), level)
 
-    def evaluate(self, table):
-        return evaluate(self.model, stored(table), 1)
+    def evaluate(self, table, settings=SETTINGS):
+        return evaluate(self.model, stored(table), settings)
 
 
 def fit(table, holdout=None, settings=SETTINGS, progress=lambda share: None, **fields):

@@ -80,3 +80,9 @@ def test_settings_that_cannot_do_what_was_meant_get_a_warning(fields, code):
 def test_a_class_that_is_never_left_out_is_named():
     table = signal_table(200).with_columns(pl.col("y").shift(1, fill_value="lone"))
     assert "'lone'" in warnings_of(table, stratify=True)["class_not_scored"]
+
+
+def test_resolved_params_of_linear_members_can_be_sent_back():
+    params = fit(signal_table(100), learners=["linear"], n_estimators=25).params
+    assert params.max_features == 5
+    assert warnings_of(signal_table(100), **params.model_dump()) == {}

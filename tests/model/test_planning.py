@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from service.errors import InvalidInput
+from service.model.request import JobRequest, Params
 from service.settings import Settings
 from tests.model.harness import fit, mixed_table, refusal, repeated, signal_table, stored
 
@@ -32,7 +33,7 @@ THIRD = {"features": ["x0", "x1", "x2"]}
         ({"target": "amount", "task": "classification"}, "Did you mean task 'regression'"),
         ({"task": "regression"}, "holds levels"),
         ({"features": ["y"]}, "is the target"),
-        ({"exclude": ["x0", "x1", "x2"]}, "No column is left"),
+        ({"exclude": ["x0", "x1", "x2"]}, "`exclude` names every feature"),
         ({"weight_column": "count", "group_column": "count"}, "cannot be both"),
         ({"group_column": "same"}, "at least 2 groups"),
         ({"group_column": "count", "cv_folds": 4}, "at least 4 groups"),
@@ -53,6 +54,8 @@ THIRD = {"features": ["x0", "x1", "x2"]}
         ({"grid": {}}, "needs a param"),
         ({"grid": {"max_depth": []}}, "needs a param"),
         ({"grid": {"max_dept": [1]}}, "Did you mean 'max_depth'"),
+        ({"grid": {"foo": [1]}}, "The params are n_estimators, criterion"),
+        ({"grid": {"max_samples": [200]}}, "ratio of the rows"),
         ({"grid": {"max_features": [1, 0.5]}}, "max_features_fraction"),
         ({"grid": {"max_features": ["most"]}}, "'sqrt'"),
         ({"grid": {"bootstrap": [True, False]}}, "leaves no row out"),
@@ -161,3 +164,18 @@ def test_rows_that_cannot_be_scored_are_counted_in_warnings():
     codes = {notice.code for notice in scores.warnings}
     assert codes == {"unknown_class", "missing_target", "unweighted_scores"}
     assert (scores.n_rows, scores.coverage, scores.accuracy, scores.roc_auc) == (20, 0.5, 1, None)
+
+
+def test_rows_to_be_scored_need_room_for_their_votes_too():
+    small, large = signal_table(40, 3), signal_table(400, 3)
+    settings = Settings(max_decoded_bytes=5_000)
+    assert "votes of 400 rows" in refusal(small, large, settings).detail
+    with pytest.raises(InvalidInput, match="votes of 400 rows"):
+        fit(small, settings=settings, n_estimators=2).evaluate(large, settings)
+
+
+def test_null_params_are_the_defaults_and_a_bad_alias_is_explained():
+    job = {"dataset_id": "", "target": "y"}
+    assert JobRequest.model_validate(job | {"params": None}).params == Params()
+    with pytest.raises(ValueError, match="letters, digits"):
+        JobRequest.model_validate(job | {"alias": "my model"})

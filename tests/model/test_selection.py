@@ -1,6 +1,9 @@
+import weakref
+
 import numpy as np
 import pytest
 
+from service.model import fitting
 from tests.model.harness import fit, signal_table
 
 
@@ -46,3 +49,31 @@ def test_smaller_forests_are_read_off_the_largest():
         return len(set(shares))
 
     assert n_steps(grid={"n_estimators": [10, 20, 40]}) == n_steps(n_estimators=40) == 40
+
+
+def test_hard_voting_scores_node_sizes_on_pilots_that_can_be_merged(monkeypatch):
+    values = []
+
+    class Watched(fitting.SizeErrors):
+        def __init__(self, ground, rules, pilots, threads):
+            super().__init__(ground, rules, pilots, threads)
+            values.extend(np.concatenate([grown.tree.values for grown, _ in pilots]))
+
+    monkeypatch.setattr(fitting, "SizeErrors", Watched)
+    outcome = fit(signal_table(300), voting="hard", min_samples_leaf=10, n_estimators=5)
+    assert set(values) > {0, 1} == set(outcome.model.ensemble.forest.trees.values)
+
+
+def test_a_grid_over_class_weights_holds_only_a_few_of_them_at_once(monkeypatch):
+    arrays, loss_weights = [], fitting.loss_weights
+
+    def watched(*arguments):
+        assert sum(array() is not None for array in arrays) <= fitting.MOST_SITES + 1
+        weights = loss_weights(*arguments)
+        arrays.append(weakref.ref(weights))
+        return weights
+
+    monkeypatch.setattr(fitting, "loss_weights", watched)
+    grid = {"class_weight": [{"class 1": weight} for weight in range(1, 11)]}
+    fit(signal_table(100), grid=grid, n_estimators=3, min_samples_split=2)
+    assert len(arrays) == 10

@@ -146,6 +146,11 @@ def test_a_model_past_the_size_limit_fails_its_job():
         fit(signal_table(500), settings=Settings(max_model_bytes=5000))
 
 
+def test_pilot_trees_do_not_count_towards_the_size_limit():
+    outcome = fit(signal_table(2000), settings=Settings(max_model_bytes=50_000), n_estimators=3)
+    assert len(outcome.trained.archive) < 50_000
+
+
 def test_progress_runs_across_trials_and_can_stop_the_job():
     job = {"grid": {"max_features": [1, 2, 3]}, "n_estimators": 10, "cv_folds": 2}
     shares = []

@@ -30,7 +30,9 @@ class EvaluateRequest(StrictRequest):
 
 
 async def read_details(backend: Backend, id: str) -> report.Details:
-    """From the database, so that reading a report pushes no model out of the cache."""
+    """The model is not loaded for this, so that reading a report pushes none out of the cache."""
+    if model := backend.models.if_loaded(id):
+        return model.details
     return await backend.lanes.database.run(
         lambda: report.Details.model_validate(backend.store.models.details(id))
     )
@@ -135,13 +137,10 @@ async def get_partial_dependence(
 @router.post("/evaluate", openapi_extra=json_body(EvaluateRequest))
 async def evaluate_model(backend: UsingBackend, request: Request, id: ModelId) -> report.Evaluation:
     """Scores on a stored dataset that has the target."""
-    return await evaluate_on(backend, id, (await read_json(request, EvaluateRequest)).dataset_id)
-
-
-async def evaluate_on(backend: Backend, id: str, dataset_id: str) -> report.Evaluation:
+    dataset_id = (await read_json(request, EvaluateRequest)).dataset_id
     _, model = await backend.models.get(id)
     return await backend.lanes.analysis.run(
-        lambda: evaluate(model, open_table(backend, dataset_id), backend.settings.threads)
+        lambda: evaluate(model, open_table(backend, dataset_id), backend.settings)
     )
 
 
