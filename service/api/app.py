@@ -18,8 +18,9 @@ from starlette.responses import Response
 from service.api.backend import Backend
 from service.api.gateway import Gateway
 from service.api.openapi import build_document
+from service.api.pages.failures import answer_failure
 from service.api.pages.router import router as pages_router
-from service.api.problems import EXPECTED_ERRORS, error_response
+from service.api.problems import EXPECTED_ERRORS
 from service.api.routes import (
     aliases,
     datasets,
@@ -83,7 +84,7 @@ def create_app(settings: Settings) -> Gateway:
 
 
 async def _answer_error(request: Request, error: Exception) -> Response:
-    return error_response(error, request.scope)
+    return answer_failure(error, request.scope)
 
 
 @asynccontextmanager

@@ -16,7 +16,8 @@ from service.api.access_log import log_failure
 from service.api.backend import Backend
 from service.api.bodies import bounded
 from service.api.guard import Guard
-from service.api.problems import CLIENT_GONE, EXPECTED_ERRORS, error_response
+from service.api.pages.failures import answer_failure
+from service.api.problems import CLIENT_GONE, EXPECTED_ERRORS
 
 USABLE_REQUEST_ID = re.compile(rb"[\w.:=/+-]{1,128}")
 
@@ -84,7 +85,7 @@ class Gateway:
             if not isinstance(error, EXPECTED_ERRORS):
                 log_failure("request failed", error, request_id=scope["request_id"])
             if status is None:
-                await error_response(error, scope)(scope, receive, send_with_headers)
+                await answer_failure(error, scope)(scope, receive, send_with_headers)
         finally:
             backend.record_request(scope, status or CLIENT_GONE, perf_counter() - started)
 

@@ -1,5 +1,6 @@
 """Every failure as an HTTP answer: RFC 9457 problems, or the inference protocol's own shape."""
 
+from collections.abc import Callable
 from http import HTTPStatus
 
 import orjson
@@ -59,6 +60,9 @@ class Problem(BaseModel):
     request_id: str = Field(description="Finds the request in the service's log.")
 
 
+Writer = Callable[[Problem], Response]
+
+
 class InferenceError(BaseModel):
     """An error on a route of the Open Inference Protocol."""
 
@@ -77,17 +81,16 @@ def describe(error: BaseException, scope: Scope) -> Problem:
     )
 
 
-def error_response(error: BaseException, scope: Scope) -> Response:
+def error_response(error: BaseException, scope: Scope, write: Writer | None = None) -> Response:
+    """`write` gives the problem another form than JSON; the status and headers stay the same."""
     problem = describe(error, scope)
     scope["error_code"] = problem.code
     if isinstance(error, errors.Unavailable | errors.Damaged):
         # The driver's own words may name hosts, so they go to the log and not to the client.
         scope["error_cause"] = str(getattr(error.__cause__, "orig", None) or error)[:300]
-    if is_inference_path(scope["path"]):
-        body, media_type = {"error": problem.detail}, "application/json"
-    else:
-        body, media_type = problem.model_dump(), PROBLEM_TYPE
-    response = Response(orjson.dumps(body), problem.status, media_type=media_type)
+    if write is None:
+        write = _as_inference_error if is_inference_path(scope["path"]) else _as_json
+    response = write(problem)
     if problem.status == 401:
         # Basic makes a browser ask for the key. It comes first, as some clients read only one.
         response.headers.append("www-authenticate", 'Basic realm="Forest Service", charset="UTF-8"')
@@ -97,6 +100,15 @@ def error_response(error: BaseException, scope: Scope) -> Response:
     elif problem.status in (429, 503):
         response.headers["retry-after"] = str(RETRY_SECONDS)
     return response
+
+
+def _as_json(problem: Problem) -> Response:
+    return Response(orjson.dumps(problem.model_dump()), problem.status, media_type=PROBLEM_TYPE)
+
+
+def _as_inference_error(problem: Problem) -> Response:
+    body = orjson.dumps({"error": problem.detail})
+    return Response(body, problem.status, media_type="application/json")
 
 
 def _classify(error: BaseException, scope: Scope) -> tuple[int, str, str]:

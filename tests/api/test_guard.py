@@ -6,6 +6,7 @@ from fastapi.routing import iter_route_contexts
 from service.api.app import create_app
 from service.settings import Settings
 from tests.api.calls import ok, post, refused
+from tests.api.pages.reading import words_of
 from tests.processes import Processes, wait_until
 
 FULL, OTHER_FULL, PREDICT = "full-key-1", "full-key-2", "predict-key"
@@ -81,6 +82,19 @@ def test_a_browser_is_asked_for_the_key_as_a_password(keyed):
     assert response.headers.get_list("www-authenticate")[0].startswith("Basic realm=")
     assert keyed.client.get("/docs", auth=("anyone", FULL)).status_code == 200
     refused(keyed.client.get("/docs", auth=(FULL, "")), 401)
+
+
+def test_a_refusal_is_a_page_for_a_browser_and_a_problem_on_the_api(keyed):
+    browser = {"accept": "text/html,*/*;q=0.8"}
+    asked = keyed.client.get("/", headers=browser)
+    assert "your key as the password" in words_of(asked, 401)
+    assert asked.headers.get_list("www-authenticate")[0].startswith("Basic realm=")
+    assert "/static" not in asked.text
+    limited = keyed.client.get("/models", headers=browser, auth=("", PREDICT))
+    assert "may only predict" in words_of(limited, 403)
+    assert "mistyped" in words_of(keyed.client.get("/nothing", headers=browser | bearer(FULL)), 404)
+    for path in ("/v1/models", "/metrics", "/openapi.json"):
+        refused(keyed.client.get(path, headers=browser), 401, code="missing_key")
 
 
 def test_without_keys_no_route_answers_to_a_foreign_host(client, routes):

@@ -1,23 +1,17 @@
-"""Templates to answers, and failures to pages."""
+"""Templates to answers."""
 
 import hashlib
-from collections.abc import Callable, Coroutine
 from functools import cache
 from importlib.resources import files
 from typing import Any
 
 from fastapi import APIRouter
-from fastapi.exceptions import RequestValidationError
-from fastapi.routing import APIRoute
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from service.api.backend import Backend
 from service.api.pages import fields, findings, spelling
 from service.api.pages.forms import in_page_words
-from service.api.problems import describe, error_response
-from service.errors import ServiceError
 
 PACKAGE = "service.api.pages"
 
@@ -77,25 +71,5 @@ def go_to(path: str) -> Response:
     return RedirectResponse(path, 303)
 
 
-class PageRoute(APIRoute):
-    """Answers a failure with a page, under the status and headers that the API would give it."""
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
-
-        async def handle_with_page(request: Request) -> Response:
-            try:
-                return await handle(request)
-            except (ServiceError, RequestValidationError) as error:
-                scope = request.scope
-                problem = describe(error, scope)
-                answer = await page(scope["backend"], "error.html", problem.status, problem=problem)
-                if wait := error_response(error, scope).headers.get("retry-after"):
-                    answer.headers["retry-after"] = wait
-                return answer
-
-        return handle_with_page
-
-
 def page_router(prefix: str = "") -> APIRouter:
-    return APIRouter(prefix=prefix, route_class=PageRoute, include_in_schema=False)
+    return APIRouter(prefix=prefix, include_in_schema=False)
