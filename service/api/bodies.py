@@ -81,6 +81,8 @@ def _json_fault(body: bytes, error: orjson.JSONDecodeError) -> str:
     if not body.strip():
         return "The body is empty. Send a JSON object."
     remedy = "Send one JSON object, in UTF-8."
+    if not body.removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"{", b"[")):
+        remedy += " A file goes to /v1/datasets, or to a model's /predict-file."
     if error.doc[error.pos :][:4].removeprefix("-")[:3].lower() in ("nan", "inf"):
         remedy = "JSON has no NaN or Infinity; send null for a missing value."
     return (

@@ -92,7 +92,7 @@ class PredictRequest(ExplainRequest):
     """Rows by column name: either `rows`, or `columns` with `data`. Null is a missing value."""
 
     interval: Interval | None = Field(None, description=INTERVAL_MEANING)
-    members: bool = Field(False, description="Add each member's prediction.")
+    members: bool | None = Field(False, description="Add each member's prediction.")
 
     @property
     def effort(self) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
 
 from service.errors import InvalidInput
 from service.tabular.names import Names
@@ -29,11 +30,15 @@ def unknown_name(kind: str, name: str, known: Collection[str]) -> str:
     elif known:
         remedy = f"Use one of: {', '.join(known)}."
     else:
-        remedy = "Remove it: this route takes none."
+        remedy = "Remove it: this route takes none. If it has a JSON body, options go there."
     return f"Unknown {kind} {name[:100]!r}. {remedy}"
 
 
 def invalid_body(error: ValidationError, shape: type[BaseModel], body: Any) -> InvalidInput:
+    if "rows" in shape.model_fields and _is_bare_rows(body, shape):
+        return InvalidInput(
+            "invalid_request", 'Put the rows in a list named "rows": {"rows": [{"tenure": 3}]}.'
+        )
     by_place: dict[Place, list[Fault]] = {}
     for fault in error.errors(include_url=False):
         by_place.setdefault(_place(fault, body), []).append(fault)
@@ -42,12 +47,19 @@ def invalid_body(error: ValidationError, shape: type[BaseModel], body: Any) -> I
     sentences = [
         _unknown_field(shape, place)
         if by_place[place][0]["type"] == "extra_forbidden"
-        else _sentence(f"Field {_spell(place)!r}" if place else "The body", by_place[place])
+        else _faulty_field(shape, place, by_place[place])
         for place in places[:MOST_FAULTS_SHOWN]
     ]
     if len(places) > MOST_FAULTS_SHOWN:
         sentences.append(f"There are {len(places) - MOST_FAULTS_SHOWN} more faults.")
     return InvalidInput("invalid_request", " ".join(sentences))
+
+
+def _is_bare_rows(body: Any, shape: type[BaseModel]) -> bool:
+    """A list of rows or one row, sent as the whole body."""
+    if isinstance(body, dict):
+        return len(body) > 1 and body.keys().isdisjoint(shape.model_fields)
+    return isinstance(body, list)
 
 
 def invalid_parameters(faults: Sequence[Fault]) -> InvalidInput:
@@ -64,6 +76,8 @@ def _sentence(subject: str, faults: list[Fault]) -> str:
     """One sentence for one place. A field of several types has a fault for each of them."""
     if faults[0]["type"] == "missing":
         return f"{subject} is required."
+    if faults[0]["type"] == "too_short" and not faults[0]["input"]:
+        return f"{subject} is empty. Give at least 1 item."
     for fault in faults:
         if not fault["msg"].startswith("Input should"):
             cause = fault["msg"].removeprefix("Value error, ").rstrip(".")
@@ -102,16 +116,33 @@ def _spell(place: Place) -> str:
     return "".join(steps).removeprefix(".")
 
 
-def _unknown_field(shape: type[BaseModel], place: Place) -> str:
+def _faulty_field(shape: type[BaseModel], place: Place, faults: list[Fault]) -> str:
+    if not place:
+        return _sentence("The body", faults)
+    sentence = _sentence(f"Field {_spell(place)!r}", faults)
+    field = _fields_around(shape, place).get(str(place[-1]))
+    if faults[0]["input"] is None and field is not None and not field.is_required():
+        return f"{sentence} Leave it out to get its default."
+    return sentence
+
+
+def _fields_around(shape: type[BaseModel], place: Place) -> dict[str, FieldInfo]:
+    """The fields of the object that holds this place; none inside a free-form value."""
+    fields = shape.model_fields
     for step in place[:-1]:
         if isinstance(step, str):
-            shape = next(_shapes_in(shape.model_fields[step].annotation))
-    name = str(place[-1])
-    for outer, field in shape.model_fields.items():
+            inner = next(_shapes_in(fields[step].annotation), None) if step in fields else None
+            fields = inner.model_fields if inner else {}
+    return fields
+
+
+def _unknown_field(shape: type[BaseModel], place: Place) -> str:
+    name, fields = str(place[-1]), _fields_around(shape, place)
+    for outer, field in fields.items():
         if any(name in inner.model_fields for inner in _shapes_in(field.annotation)):
             return f"Unknown field {name!r}. It belongs inside {outer!r}."
     kind = f"field in {_spell(place[:-1])!r}:" if place[:-1] else "field"
-    return unknown_name(kind, name, shape.model_fields)
+    return unknown_name(kind, name, fields)
 
 
 def _shapes_in(annotation: Any) -> Iterator[type[BaseModel]]:

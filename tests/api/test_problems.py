@@ -9,6 +9,7 @@ from service.logs import JsonFormatter
 from tests.api.calls import ok, post, refused
 
 JOB = {"dataset_id": "d", "target": "y"}
+ROW = {"tenure": 1, "plan": "basic"}
 
 
 @pytest.mark.parametrize(
@@ -28,6 +29,9 @@ JOB = {"dataset_id": "d", "target": "y"}
         (JOB | {"params": {"min_samples_split": "x"}}, "a valid integer or 'auto', not 'x'"),
         (JOB | {"features": ["a", None]}, "'features[1]' must be a valid string, not null"),
         (JOB | {"holdout_fraction": 0.2, "holdout_dataset_id": "d"}, "not both"),
+        (JOB | {"params": {"random_state": None}}, "not null. Leave it out to get its default."),
+        (JOB | {"grid": {"max_depth": None}}, "'grid.max_depth' must be a list, not null."),
+        (JOB | {"features": []}, "Field 'features' is empty."),
         ([], "The body must be an object, not a list."),
     ],
 )
@@ -39,6 +43,7 @@ def test_a_faulty_field_is_named_with_its_remedy(client, body, detail):
     ("body", "detail"),
     [
         (b"", "empty"),
+        (b"tenure,plan\n3,gold\n", "/predict-file"),
         (b'{"rows": [{"tenure": NaN}]}', "send null"),
         (b'{"rows": [{"tenure": -Infinity}]}', "send null"),
         (b'{"rows": [{"tenure": 1e999}]}', "column 22"),
@@ -49,6 +54,17 @@ def test_a_faulty_field_is_named_with_its_remedy(client, body, detail):
 )
 def test_only_strict_json_is_taken(client, classifier, body, detail):
     refused(post(client, classifier, "predict", content=body), 422, detail, code="invalid_json")
+
+
+@pytest.mark.parametrize("body", [ROW, [ROW]])
+def test_rows_sent_bare_are_shown_their_place(client, classifier, body):
+    refused(post(client, classifier, "predict", json=body), 422, '{"rows": [{')
+
+
+def test_null_leaves_a_predictions_options_off(client, classifier):
+    nulls = dict.fromkeys(["columns", "data", "interval", "members"])
+    answer = ok(post(client, classifier, "predict", json={"rows": [ROW]} | nulls))
+    assert answer == ok(post(client, classifier, "predict", json={"rows": [ROW]}))
 
 
 def test_json_as_curl_and_windows_send_it_is_taken(client, classifier):
