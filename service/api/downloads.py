@@ -53,8 +53,6 @@ def download_response(request: Request, download: Download) -> StreamingResponse
         "x-warnings": warnings_header(download.warnings),
     }
     media_type = TYPE_BY_EXTENSION.get(download.name.rpartition(".")[2], BYTES_TYPE)
-    if request.headers.get("accept") == BYTES_TYPE:
-        media_type = BYTES_TYPE
 
     async def pieces() -> AsyncIterator[bytes]:
         with file:
@@ -62,7 +60,14 @@ def download_response(request: Request, download: Download) -> StreamingResponse
             while piece := await lane.run(file.read, SPOOL_BYTES):
                 yield piece
 
-    return StreamingResponse(pieces(), headers=headers, media_type=media_type)
+    return StreamingResponse(
+        pieces(), headers=headers, media_type=accepted_type(request, media_type)
+    )
+
+
+def accepted_type(request: Request, media_type: str) -> str:
+    """A file's own type, unless the client asks for the one that the OpenAPI document declares."""
+    return BYTES_TYPE if request.headers.get("accept") == BYTES_TYPE else media_type
 
 
 def warnings_header(warnings: list[Notice]) -> str:

@@ -69,6 +69,8 @@ class Lanes:
         self.files = Lane("file", heavy, waiting)
         # Explanations, partial dependence, evaluation and very large JSON predictions.
         self.analysis = Lane("analysis", heavy, waiting)
+        # One thread: drawing is plain Python, so a second would only slow the event loop further.
+        self.charts = Lane("chart", 1, waiting)
 
     def close(self) -> None:
         for lane in vars(self).values():

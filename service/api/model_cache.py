@@ -55,6 +55,11 @@ class ModelCache:
                 if model_id == gone:
                     raise
 
+    def if_loaded(self, model_id: str) -> Model | None:
+        """Loads nothing, and does not count as a use."""
+        served = self._models.get(model_id)
+        return served.model if served else None
+
     def notice_alias(self, name: str, model_id: str | None) -> None:
         """A client is being told where the alias points, and will expect that from now on."""
         if self._aliases.get(name, "") != model_id:

@@ -89,3 +89,13 @@ def test_the_onnx_export_agrees_with_the_service(client, classifier):
     (shares,) = session.run(["probabilities"], inputs)
     expected = np.array(predict(client, classifier, ROWS)["probabilities"])
     assert shares == pytest.approx(expected, abs=1e-5)
+
+
+def test_findings_are_the_same_whether_or_not_the_model_is_loaded(client, model_files):
+    model = ok(client.post("/v1/models/import", content=model_files[0]), 201)
+    routes = ("importances", "oob-curve", "roc", "reliability")
+    stored = [ok(get(client, model, route)) for route in routes]
+    predict(client, model, ROWS)
+    assert [ok(get(client, model, route)) for route in routes] == stored
+    ok(client.delete(f"/v1/models/{model['id']}"), 204)
+    refused(get(client, model, "importances"), 404)

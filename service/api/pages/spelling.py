@@ -20,7 +20,9 @@ SCORES = {
     "balanced_accuracy": Score("Balanced accuracy", "Accuracy if every class counts alike", True),
     "pr_auc": Score("PR AUC", "Average precision; telling for a rare class", True),
     "brier": Score("Brier score", "Squared error of the probabilities; lower is better", False),
-    "log_loss": Score("Log loss", "Punishes confident mistakes; lower is better", False),
+    "log_loss": Score(
+        "Log loss", "A few confident mistakes can outweigh the rest; lower is better", False
+    ),
     "r2": Score("R²", "The share of the variation that is explained", True),
     "rmse": Score("RMSE", "The typical error, large ones weighing more; lower is better", False),
     "mae": Score("MAE", "The average error; lower is better", False),

@@ -111,13 +111,10 @@ async def score_file(
 async def explain(backend: UsingBackend, request: Request, id: ModelId) -> Response:
     """Exact path-dependent SHAP values, one per uploaded column."""
     allow_body(request.scope, "max_prediction_bytes")
-    return json_response(await explain_json(backend, id, await read_body(request)))
-
-
-async def explain_json(backend: Backend, id: str, body: bytes) -> bytes:
-    """An `ExplainRequest` to an `Explanation`, both as JSON."""
+    body = await read_body(request)
     served = await backend.models.get(id)
-    return await backend.lanes.analysis.run(_explanation, served, body, backend.settings)
+    answer = await backend.lanes.analysis.run(_explanation, served, body, backend.settings)
+    return json_response(answer)
 
 
 def _explanation(served: Served, body: bytes, settings: Settings) -> bytes:

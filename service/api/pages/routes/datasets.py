@@ -9,9 +9,10 @@ from service.api.backend import Backend, UsingBackend
 from service.api.pages import fields
 from service.api.pages.forms import Form
 from service.api.pages.job_form import form_of, job_request
+from service.api.pages.labels import dataset_labels
 from service.api.pages.rendering import go_to, page, page_router
 from service.api.routes import datasets
-from service.api.routes.datasets import Dataset, get_dataset, list_datasets
+from service.api.routes.datasets import Dataset, get_dataset
 from service.api.routes.jobs import get_job, submit_job
 
 router = page_router("/datasets")
@@ -21,7 +22,7 @@ LISTED, COLUMNS_SHOWN, ROWS_SHOWN = 20, 100, 5
 
 @router.get("")
 async def show_datasets(backend: UsingBackend, cursor: str | None = None) -> Response:
-    listed = await list_datasets(backend, LISTED, cursor)
+    listed = await dataset_labels(backend, LISTED, cursor)
     return await page(backend, "datasets.html", datasets=listed, cursor=cursor)
 
 
@@ -64,7 +65,7 @@ async def _dataset_page(
     holdouts = dict(fields.HOLDOUT_DATASET.choices)
     if chosen := form.get(fields.HOLDOUT_DATASET.name):
         holdouts[chosen] = chosen
-    for other in (await list_datasets(backend, LISTED)).items:
+    for other in (await dataset_labels(backend, LISTED)).items:
         if other.id != dataset.id:
             holdouts[other.id] = other.name or other.id
     holdout_field = replace(fields.HOLDOUT_DATASET, choices=holdouts)

@@ -6,9 +6,10 @@ from starlette.exceptions import HTTPException
 from service.api.backend import Backend, UsingBackend
 from service.api.pages import fields
 from service.api.pages.forms import Form, validated
+from service.api.pages.labels import dataset_labels
 from service.api.pages.rendering import asset, go_to, page, page_router
 from service.api.pages.routes.models import aliases_by_model
-from service.api.routes.datasets import UploadOptions, add_dataset, list_datasets
+from service.api.routes.datasets import UploadOptions, add_dataset
 from service.api.routes.jobs import list_jobs
 from service.api.routes.models import list_models
 from service.api.uploads import receive_upload
@@ -46,7 +47,7 @@ async def _home(backend: Backend, form: Form) -> Response:
         jobs=[job for job in jobs if job.status in ("queued", "running")],
         models=await list_models(backend, RECENT),
         aliases=await aliases_by_model(backend),
-        datasets=await list_datasets(backend, RECENT),
+        datasets=await dataset_labels(backend, RECENT),
     )
 
 

@@ -1,19 +1,18 @@
 """The list of models, and one model's report."""
 
-from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Query, Request, Response
 
 from service.api.backend import Backend, UsingBackend
 from service.api.pages.forms import Form
+from service.api.pages.labels import dataset_label
 from service.api.pages.rendering import go_to, page, page_router
 from service.api.pages.routes.plots import read_findings, span_of
 from service.api.routes.aliases import delete_alias, get_alias, list_aliases
-from service.api.routes.datasets import Dataset, get_dataset
-from service.api.routes.models import Model, add_model, delete_model, get_model, list_models
+from service.api.routes.models import add_model, delete_model, get_model, list_models
 from service.api.uploads import receive_upload
-from service.errors import InvalidInput, NotFound
+from service.errors import InvalidInput
 
 router = page_router("/models")
 
@@ -65,7 +64,7 @@ async def show_report(
         "report.html",
         model=model,
         findings=findings,
-        dataset=await dataset_of(backend, model),
+        dataset=await dataset_label(backend, model.dataset_id),
         aliases=await aliases_by_model(backend),
         rank=rank,
         feature=feature,
@@ -93,10 +92,3 @@ async def aliases_by_model(backend: Backend) -> dict[str, list[str]]:
     for alias in (await list_aliases(backend, MOST_ALIASES)).items:
         names.setdefault(alias.model_id, []).append(alias.name)
     return names
-
-
-async def dataset_of(backend: Backend, model: Model) -> Dataset | None:
-    """None for an imported model, or once the dataset is deleted."""
-    with suppress(NotFound):
-        return await get_dataset(backend, model.dataset_id) if model.dataset_id else None
-    return None

@@ -1,13 +1,11 @@
 """The page's charts, as a route of the API."""
 
-from functools import cache
 from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
 
 from service.api.backend import Backend, UsingBackend
-from service.api.downloads import BYTES_TYPE
-from service.api.lanes import Lane
+from service.api.downloads import BYTES_TYPE, accepted_type
 from service.api.openapi import BINARY
 from service.api.pages.findings import ChartName, Findings, Method, Span, Width
 from service.api.routes.findings import read_details
@@ -52,11 +50,10 @@ async def get_plot(
         span = await span_of(backend, model.id, feature)
         _, loaded = await backend.models.get(model.id)
         subject = (model, span, await backend.lanes.analysis.run(CURVES[name], loaded, feature))
-    lane = _drawing_lane(backend.settings.max_waiting_requests)
-    svg = await lane.run(_draw, model, name, width, subject)
+    svg = await backend.lanes.charts.run(_draw, model, name, width, subject)
     # A model never changes, but an alias may move.
     headers = {"cache-control": "private, max-age=3600" if id == model.id else "no-store"}
-    media_type = BYTES_TYPE if request.headers.get("accept") == BYTES_TYPE else "image/svg+xml"
+    media_type = accepted_type(request, "image/svg+xml")
     return Response(svg, headers=headers | {"vary": "accept"}, media_type=media_type)
 
 
@@ -69,12 +66,6 @@ async def span_of(backend: Backend, id: str, feature: str) -> Span:
     _, model = await backend.models.get(id)
     position, places = await backend.lanes.analysis.run(explanation.grid_of, model, feature)
     return Span(model.schema.columns[position], places)
-
-
-@cache
-def _drawing_lane(most_waiting: int) -> Lane:
-    """One thread: drawing is plain Python, so a second would only slow the event loop further."""
-    return Lane("chart", 1, most_waiting)
 
 
 def _draw(model: Model, name: ChartName, width: Width, subject: tuple[Any, ...]) -> bytes:

@@ -9,8 +9,9 @@ from service.api.backend import Backend, UsingBackend
 from service.api.downloads import download_response
 from service.api.pages import fields
 from service.api.pages.forms import Form, literal, validated
+from service.api.pages.labels import dataset_label
 from service.api.pages.rendering import page, page_router
-from service.api.pages.routes.models import aliases_by_model, dataset_of
+from service.api.pages.routes.models import aliases_by_model
 from service.api.pages.row_form import RowForm
 from service.api.routes.models import get_model
 from service.api.routes.predictions import PredictFileOptions, predict_json, score_file
@@ -81,7 +82,7 @@ async def _page(backend: Backend, id: str, template: str, form: Form, **values: 
         form=form,
         model=model,
         has_intervals=loaded.calibration is not None,
-        dataset=await dataset_of(backend, model),
+        dataset=await dataset_label(backend, model.dataset_id),
         aliases=await aliases_by_model(backend),
         **values,
     )
