@@ -115,7 +115,8 @@ def place_thresholds(sorted_columns: np.ndarray, bins: Bins, landmarks: np.ndarr
 def survey(values: np.ndarray, are_levels: bool, landmarks: np.ndarray) -> int:
     """Move the distinct sorted values to the front, count them, and note the landmarks.
 
-    Those are the median or the commonest level, then all the values if few, else quantiles.
+    The first is the median or the commonest level, or missing if most values are. Then come all
+    the values if few, else quantiles.
     """
     n_present = len(values)
     while n_present and np.isnan(values[n_present - 1]):
@@ -130,6 +131,8 @@ def survey(values: np.ndarray, are_levels: bool, landmarks: np.ndarray) -> int:
         for i in range(n_present):
             if values[i] == values[i - longest]:
                 landmarks[0], longest = values[i], longest + 1
+    if 2 * n_present < len(values):
+        landmarks[0] = np.nan
     n_distinct, previous = 0, -np.inf
     for i in range(n_present):
         value = values[i]

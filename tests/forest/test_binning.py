@@ -50,3 +50,9 @@ def test_landmarks_give_a_typical_value_then_the_values_or_their_quantiles():
     assert (few[0], sorted(set(few[1:]))) == (2, list(range(8)))
     (many,) = binned_column(np.arange(640))[1]
     assert (many[0], many[1:].tolist()) == (320, list(range(10, 640, 20)))
+
+
+def test_the_typical_value_is_missing_where_most_values_are():
+    matrix = np.array([[1, 1, 1], [1, np.nan, np.nan], [np.nan] * 3, [np.nan] * 3])
+    _, landmarks = bin_matrix(matrix, np.array([0, 0, 2], np.int32), 1)
+    np.testing.assert_array_equal(landmarks[:, :2], [[1, 1], [np.nan, 1], [np.nan, 1]])
