@@ -22,6 +22,7 @@ from service.tabular.options import ReadOptions
 from service.tabular.parquet import ParquetFile
 from service.tabular.series import as_times
 from service.tabular.source import Content, Source
+from service.tabular.vocabulary import Vocabulary
 from service.tabular.workbook import workbook_grid
 
 Batch = tuple[np.ndarray, pl.DataFrame]
@@ -100,7 +101,15 @@ def _grid(
     by_kind = defaultdict(list)
     for column, spec in enumerate(encoder.schema.columns):
         by_kind[spec.kind].append(column)
-    reader, body = encoder.reader(options, grid.delimiter), Body(grid, header, scoring=True)
+    reader = encoder.reader(options, grid.delimiter)
+    first_kinds = {encoder.schema.columns[column].kind for column in np.flatnonzero(positions == 0)}
+
+    def unscorable(first_cells: pl.Series) -> np.ndarray:
+        """Mere words where the model needs a number or a date. Elsewhere they may be data."""
+        is_words = Vocabulary(first_cells, reader.missing).traits == 0
+        return is_words & bool(first_kinds - {"categorical"})
+
+    body = Body(grid, header, unscorable)
 
     def place(row: int) -> str:
         return grid.place(block.lines[row])

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import polars as pl
@@ -26,14 +26,21 @@ _SKIPPED = {
 class Body:
     """Iterates over blocks of data rows, and remembers what it did to get them.
 
-    Rows to score are never left out for what they hold: only empty lines and repeated headers are.
+    Rows to score are never left out for what they hold: only empty lines and repeated headers are,
+    and above such a header a title that `unscorable` knows to be no value of the first column.
     """
 
-    def __init__(self, grid: Grid, header: Header, *, scoring: bool = False) -> None:
-        self.grid, self.header, self.scoring = grid, header, scoring
+    def __init__(
+        self,
+        grid: Grid,
+        header: Header,
+        unscorable: Callable[[pl.Series], np.ndarray] | None = None,
+    ) -> None:
+        self.grid, self.header, self.scoring = grid, header, unscorable is not None
+        self._unscorable = unscorable
         self.width = len(header.cells)
         # A last row with a label such as "Total" is held back until its sums can be checked.
-        self.hold_total = not scoring
+        self.hold_total = not self.scoring
         self.total: Block | None = None
         self._names = header.cells[header.shifted :]
         self._named = np.flatnonzero([bool(name) for name in self._names])
@@ -50,7 +57,8 @@ class Body:
             if previous is not None:
                 # A title may end one block, and its header start the next.
                 if (self._captions_above(block, repeated[:1]) == repeated[:1]).any():
-                    previous = self._without_headers(previous, np.array([len(previous)]))
+                    end = np.array([len(previous)])
+                    previous = self._without_headers(previous, end, titled=repeated[0] > 0)
                 yield from self._checked(previous)
             previous = self._without_headers(block, repeated)
         if previous is not None:
@@ -96,24 +104,30 @@ class Body:
             rows = rows[same.reshape(len(named), -1).all(axis=0)]
         return rows
 
-    def _captions_above(self, block: Block, rows: np.ndarray) -> np.ndarray:
-        """How many rows just above each of `rows` hold nothing but a first cell of text."""
+    def _captions_above(self, block: Block, rows: np.ndarray, titled: bool = False) -> np.ndarray:
+        """How many rows just above each of `rows` hold nothing but a first cell of text.
+
+        Blank rows that set those apart count too. `titled` says that `rows` are such captions.
+        """
         counts = np.zeros(len(rows), np.intp)
-        going = np.arange(0 if self.scoring or self.width < 2 else len(rows))
+        going = np.arange(0 if self.width < 2 else len(rows))
         for distance in range(1, _MOST_CAPTION_ROWS + 1):
             going = going[rows[going] >= distance]
-            going = going[block[rows[going] - distance].filled()[1] == 1]
             if not len(going):
                 break
-            first = block[rows[going] - distance].take(np.array([0]))
-            going = going[matches(first, "[A-Za-z]|[^ -~]")]
+            above = block[rows[going] - distance]
+            extents, first = above.filled()[1], above.take(np.array([0]))
+            is_text = matches(first, "[A-Za-z]|[^ -~]")
+            if self._unscorable:
+                is_text &= self._unscorable(first)
+            going = going[np.where(extents, is_text & (extents == 1), titled or distance > 1)]
             counts[going] = distance
         return counts
 
-    def _without_headers(self, block: Block, repeated: np.ndarray) -> Block:
+    def _without_headers(self, block: Block, repeated: np.ndarray, titled: bool = False) -> Block:
         if not len(repeated):
             return block
-        counts = self._captions_above(block, repeated)
+        counts = self._captions_above(block, repeated, titled)
         rows = np.concatenate([repeated[counts >= n] - n for n in range(counts.max() + 1)])
         return self._without(block, np.unique(rows[rows < len(block)]), "repeated_header")
 

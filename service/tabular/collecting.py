@@ -157,7 +157,7 @@ class Collector:
         cells = block.take(columns)
         if self._grid.delimiter:
             values = plain_numbers(cells, self.mark)
-            odd = matches(cells, "^0[0-9]") if block.leading_zeros else np.zeros(len(cells), bool)
+            odd = _zero_led(cells) if block.leading_zeros else np.zeros(len(cells), bool)
         else:
             values = plain_numbers(plain(cells), ".")
             odd = ~cells.str.starts_with(NATIVE).to_numpy() & ~np.isnan(values)
@@ -167,11 +167,14 @@ class Collector:
         if len(failed):
             values[failed], odd[failed] = self._second_try(cells[at(failed)])
         values = values.reshape(shape)
-        self._has_number[columns] |= ~np.isnan(values).all(axis=1)
+        unknown = ~self._has_number[columns]
+        self._has_number[columns[unknown]] = ~np.isnan(values[unknown]).all(axis=1)
         values = self._missing.blanked(values)
-        largest = np.fmax.reduce(np.abs(values), axis=1, initial=0)
+        largest = np.fmax(np.fmax.reduce(values, axis=1), -np.fmin.reduce(values, axis=1))
         is_text = odd.reshape(shape).any(axis=1) | (largest >= CODE_MAGNITUDE)
-        needs_float = (largest >= -SMALL_MISSING) | (np.floor(values) < values).any(axis=1)
+        needs_float = (largest >= -SMALL_MISSING) | (self._forms[columns] == _FLOAT)
+        small = values[~needs_float] if needs_float.any() else values
+        needs_float[~needs_float] = (np.floor(small) < small).any(axis=1)
         if self._grid.delimiter and not self.mark_is_certain:
             self._weigh_marks(cells, columns, ~is_text)
         return values, np.select([is_text, needs_float], [_TEXT, _FLOAT], _SMALL)
@@ -180,7 +183,7 @@ class Collector:
         """Padded numbers and missing values; and which cells are neither."""
         texts = tidied(cells)
         values = plain_numbers(texts, self.mark)
-        is_number = ~np.isnan(values) & ~matches(texts, "^0[0-9]") & bool(self._grid.delimiter)
+        is_number = ~np.isnan(values) & ~_zero_led(texts) & bool(self._grid.delimiter)
         return values, ~is_number & ~self._missing.among_values(texts)
 
     def _weigh_marks(self, cells: pl.Series, columns: np.ndarray, numeric: np.ndarray) -> None:
@@ -194,6 +197,11 @@ class Collector:
             texts = tidied(cells.filter(marked.ravel()))
             certain = ~matches(texts, grouped) & ~self._missing.anywhere(texts)
             self.mark_is_certain = bool(certain.any())
+
+
+def _zero_led(cells: pl.Series) -> np.ndarray:
+    """Cells that start as `007` does. Comparing is quicker than matching."""
+    return ((cells >= "00") & (cells < "0:")).to_numpy(writable=True)
 
 
 def _likely_mark(block: Block, grid: Grid) -> DecimalMark:

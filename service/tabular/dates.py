@@ -109,7 +109,7 @@ def read_dates(texts: pl.Series) -> Dates:
             instants = _in_range(parsed.to_physical().fill_null(NO_TIME).to_numpy())
             return Dates(instants, instants, none, never, never)
     # Recent spreadsheets put a narrow space before AM and PM.
-    if texts.str.contains("\u202f", literal=True).any():
+    if (texts.str.len_bytes() > texts.str.len_chars()).any():
         texts = texts.str.replace_all("\u202f", " ", literal=True)
     fits = matches(texts, DATE_OR_TIME)
     if fits.all():

@@ -11,6 +11,7 @@ from service.settings import Settings
 from service.tabular.cells import Block, Grid
 from service.tabular.limits import check_columns
 from service.tabular.options import ReadOptions
+from service.tabular.parallel import mapped_ahead, threads_for
 from service.tabular.quoting import whole_rows
 from service.tabular.source import Source
 from service.tabular.text import PIECE, text_pieces
@@ -32,10 +33,12 @@ def delimited_grid(source: Source, options: ReadOptions, settings: Settings) -> 
         sample = sample or piece[:_SNIFFED_CHARACTERS]
         n_lines += _count_lines(piece.encode())
     delimiter = options.delimiter or ("\t" if options.format == "tsv" else _sniff(sample))
+    threads = threads_for(source.size, settings.threads)
 
     def blocks() -> Iterator[Block]:
         first = True
-        for block in _blocks(text_pieces(source, options.encoding), delimiter, settings):
+        portions = _portions(text_pieces(source, options.encoding), delimiter, settings)
+        for block in mapped_ahead(lambda portion: _split(*portion, delimiter), portions, threads):
             yield block[1:] if first and _EXCEL_HINT.match(sample) else block
             first = False
 
@@ -64,6 +67,9 @@ def _sniff(sample: str) -> str:
         for mark in present
         if mark in lines[0] and len({line.count(mark) for line in lines}) == 1
     ]
+    # Beside another separator, commas that all have a space after them are punctuation.
+    if len(steady) > 1 and all(line.count(",") == line.count(", ") for line in lines):
+        steady = [mark for mark in steady if mark != ","]
     if len(steady) == 1:
         return steady[0]
     from clevercsv import Detector
@@ -76,10 +82,13 @@ def _sniff(sample: str) -> str:
     return max(present, key=lambda mark: sum(mark in line for line in lines))
 
 
-def _blocks(pieces: Iterator[str], delimiter: str, settings: Settings) -> Iterator[Block]:
+def _portions(
+    pieces: Iterator[str], delimiter: str, settings: Settings
+) -> Iterator[tuple[bytes, int, int]]:
+    """Whole rows, with the number of their first line and how many lines they take."""
     line, rest = 1, b""
     for piece in pieces:
-        parts = [rest, piece.encode()]
+        parts = [rest, piece.encode()] if rest else [piece.encode()]
         # Doubling keeps the work linear when a quote stays open over many pieces.
         while (
             sum(map(len, parts)) < 2 * len(rest)
@@ -90,8 +99,9 @@ def _blocks(pieces: Iterator[str], delimiter: str, settings: Settings) -> Iterat
         if whole:
             if len(whole) > 3 * PIECE:
                 _check_width(whole, delimiter, settings)
-            block, line = _split(whole, delimiter, line)
-            yield block
+            n_lines = _count_lines(whole)
+            yield whole, line, n_lines
+            line += n_lines
         if broken:
             break
     if rest:
@@ -109,19 +119,19 @@ def _check_width(rows: bytes, delimiter: str, settings: Settings) -> None:
     check_columns(widest, settings)
 
 
-def _split(rows: bytes, delimiter: str, line: int) -> tuple[Block, int]:
-    """The rows' cells, and the number of the next line.
+def _split(rows: bytes, line: int, n_lines: int, delimiter: str) -> Block:
+    """The cells of the `n_lines` lines that start on `line`.
 
     Polars is told that the delimiter ends a line, so it returns all cells as one column. Each real
     line end is first made a cell of its own, which shows where rows end, short and long ones too.
     """
     row_end = f"{delimiter}\n{delimiter}"
-    marked = rows.replace(b"\n", row_end.encode())
+    # A first cell of our own keeps Polars from taking the file's for a byte order mark or for the
+    # signature of a compressed stream.
+    marked = (b"_\n" + rows).replace(b"\n", row_end.encode())
     cells = (
         pl.read_csv(
-            # A first cell of our own keeps Polars from taking the file's for a byte order mark or
-            # for the signature of a compressed stream.
-            b"_" + row_end.encode() + marked,
+            marked,
             has_header=False,
             separator="\0",
             eol_char=delimiter,
@@ -134,17 +144,20 @@ def _split(rows: bytes, delimiter: str, line: int) -> tuple[Block, int]:
     ends = (cells == "\n").arg_true().to_numpy().astype(np.int64)
     starts = ends[:-1] + 1
     lines = line + np.arange(len(starts))
-    n_lines = (len(marked) - len(rows)) // 2
     if n_lines > len(starts):
         breaks = cells.str.count_matches("\n", literal=True).to_numpy()
         lines = line - 1 + np.cumsum(breaks, dtype=np.int64)[ends[:-1]]
         cells = cells.str.replace_all(row_end, "\n", literal=True)
-    block = Block(cells, starts, ends[1:] - starts, lines, _has_leading_zeros(rows, delimiter))
-    return block, line + n_lines
+    return Block(cells, starts, ends[1:] - starts, lines, _has_leading_zeros(marked, delimiter))
 
 
-def _has_leading_zeros(rows: bytes, delimiter: str) -> bool:
+def _has_leading_zeros(marked: bytes, delimiter: str) -> bool:
     """Looking at the bytes is many times quicker than asking each cell. It may err towards True."""
-    text = np.frombuffer(b"\n" + rows, np.uint8)
-    is_edge = (text == ord(delimiter)) | (text == ord("\n")) | (text == ord('"'))
-    return bool((is_edge[:-2] & (text[1:-1] == ord("0")) & (text[2:] - ord("0") < 10)).any())
+    text = np.frombuffer(marked, np.uint8)
+    before, first, second = text[:-2], text[1:-1], text[2:]
+    found = before == ord(delimiter)
+    found |= before == ord('"')
+    found &= first == ord("0")
+    found &= second >= ord("0")
+    found &= second <= ord("9")
+    return bool(found.any())

@@ -13,7 +13,7 @@ from service.tabular.cells import Place, at, dictionary_encoded
 from service.tabular.dates import NO_TIME
 from service.tabular.levels import merge_key
 from service.tabular.names import listed, quoted
-from service.tabular.numbers import UNIT, Numbers
+from service.tabular.numbers import Numbers, units_in
 from service.tabular.options import DateOrder, DecimalMark, ReadOptions
 from service.tabular.profile import Typed, level_column, time_column
 from service.tabular.vocabulary import Vocabulary
@@ -49,8 +49,18 @@ class TextColumn:
     shared: int  # The traits that all of `used` have.
     placeholders: tuple[np.ndarray, np.ndarray]  # Codes and counts of `NA` and the like.
 
+    def own(self, values: np.ndarray) -> np.ndarray:
+        """From a value for each text of the vocabulary, those of `used`."""
+        return values if len(self.used) == len(values) else values.take(self.used)
+
+    def texts(self, used: np.ndarray) -> pl.Series:
+        texts = self.vocabulary.texts
+        return texts if used is self.used and len(used) == len(texts) else texts[at(used)]
+
     def spread(self, used: np.ndarray, values: np.ndarray, none: float) -> np.ndarray:
         """Each row's value, given that of each text in `used`, and `none` for the others."""
+        if used is self.codes:
+            return values
         if len(self.vocabulary) <= _SPARSE * len(self.codes):
             lookup = np.full(len(self.vocabulary), none, values.dtype)
             lookup[used] = values
@@ -72,7 +82,7 @@ def survey(name: str, vocabulary: Vocabulary, codes: np.ndarray | None = None) -
         counts = counts[used]
     else:
         used, counts = np.unique(codes, return_counts=True)
-    traits = vocabulary.traits.take(used)
+    traits = vocabulary.traits if used is codes else vocabulary.traits.take(used)
     soft = traits & _NO_VALUE == trait.PLACEHOLDING
     placeholders = used[soft], counts[soft]
     valued = traits & _NO_VALUE == 0
@@ -113,10 +123,12 @@ class Inference:
                 f"{self._cell(column, ~fits)} is not {what}, but nearly all of the column is. "
                 + _STRAY_REMEDY,
             )
-        if share > 0.5 and (~fits).sum() <= 3 and fits.sum() > 5:
+        # Among many different values, a word such as `None` is suspect however often it occurs.
+        many_values = fits.sum() > (5 if share > 0.5 else 20)
+        if many_values and column.texts(column.used[~fits]).n_unique() <= 3:
             self._remark(
                 "read_as_text",
-                "Columns that mostly hold numbers or dates were read as text because of {}. "
+                "Columns that otherwise hold numbers or dates were read as text because of {}. "
                 "If that means no value, add it to `missing`.",
                 self._cell(column, ~fits),
             )
@@ -187,11 +199,10 @@ class Inference:
         return known
 
     def _numbers(self, column: TextColumn) -> Numbers:
-        return Numbers(*(values[column.used] for values in column.vocabulary.numbers))
+        return Numbers(*map(column.own, column.vocabulary.numbers))
 
     def numbers(self, column: TextColumn, mark: DecimalMark | None) -> np.ndarray:
-        texts = column.vocabulary.texts[at(column.used)]
-        units = texts.str.extract(UNIT, 0).unique()
+        units = units_in(column.texts(column.used))
         # A currency sign on some cells only is harmless; `12%` beside `0.12` is not.
         if len(units.drop_nulls()) > 1 or (len(units) > 1 and "%" in units):
             self._remark(
@@ -199,7 +210,7 @@ class Inference:
                 "Currency and percent signs are dropped, not converted, and they vary within {}.",
                 quoted(column.name),
             )
-        return column.spread(column.used, self._numbers(column).under(mark), np.nan)
+        return column.spread(column.used, column.own(column.vocabulary.numbers.under(mark)), np.nan)
 
     # Dates and times
 
@@ -210,12 +221,12 @@ class Inference:
         fitting = column.shared & _ORDER_TRAITS[order]
         # `18.00.00` can only be a time; `10.03.04` is far more often a date.
         if column.shared & trait.TIME and not column.shared & _ORDER_TRAITS[None]:
-            values = column.spread(column.used, dates.time_of_day[column.used], NO_TIME)
+            values = column.spread(column.used, column.own(dates.time_of_day), NO_TIME)
             return time_column(column.name, values, time_of_day=True)
         if not fitting:
             self._refuse_misfit_dates(column)
             return None
-        differing = dates.dmy[column.used] != dates.mdy[column.used]
+        differing = column.own(dates.dmy != dates.mdy)
         if fitting == _ORDER_TRAITS[None] and differing.any():
             raise InvalidInput(
                 "ambiguous_date",
@@ -224,14 +235,14 @@ class Inference:
             )
         if order is None and differing.any():
             order = "dmy" if fitting == trait.DMY else "mdy"
-        if dates.short_year[column.used].any():
+        if column.own(dates.short_year).any():
             self._remark(
                 "two_digit_years",
                 "The last two digits of the dates in {} were read as a year from 1969 to 2068.",
                 quoted(column.name),
             )
-        values = column.spread(column.used, dates.under(order)[column.used], NO_TIME)
-        zoned = bool(dates.zoned[column.used].any())
+        values = column.spread(column.used, column.own(dates.under(order)), NO_TIME)
+        zoned = bool(column.own(dates.zoned).any())
         return time_column(column.name, values, zoned=zoned, date_order=order)
 
     def _refuse_misfit_dates(self, column: TextColumn) -> None:
@@ -251,26 +262,35 @@ class Inference:
 
     def levels(self, column: TextColumn) -> Typed:
         if len(column.used) and (column.traits & (trait.TRUE | trait.FALSE)).all():
-            truth = (column.traits & trait.TRUE != 0).astype(np.int32)
-            codes = column.spread(column.used, truth, -1)
-            return level_column(column.name, pl.Series([False, True]), codes)
-        used = np.concatenate([column.used, column.placeholders[0]])
-        counts = np.concatenate([column.counts, column.placeholders[1]])
-        leaders = self._leaders(column, used, counts)
-        is_leader = leaders == np.arange(len(used), dtype=np.int32)
-        level_of_text = (np.cumsum(is_leader, dtype=np.int32) - 1).take(leaders)
-        levels = column.vocabulary.texts[at(used[is_leader])]
-        return level_column(column.name, levels, column.spread(used, level_of_text, -1))
+            truth = (column.traits & trait.TRUE != 0).astype(np.uint32)
+            counts = np.bincount(truth, column.counts, 2).astype(np.int64)
+            codes = column.spread(column.used, truth, 2)
+            return level_column(column.name, pl.Series([False, True]), counts, codes)
+        used, counts = column.used, column.counts
+        if len(column.placeholders[0]):
+            used = np.concatenate([used, column.placeholders[0]])
+            counts = np.concatenate([counts, column.placeholders[1]])
+        levels, level_of_text = column.texts(used), np.arange(len(used), dtype=np.uint32)
+        if (leaders := self._leaders(column, used, counts)) is not None:
+            is_leader = leaders == level_of_text
+            levels = levels.filter(is_leader)
+            level_of_text = (np.cumsum(is_leader, dtype=np.uint32) - 1).take(leaders)
+            counts = np.bincount(level_of_text, counts).astype(np.int64)
+        codes = column.spread(used, level_of_text, len(levels))
+        return level_column(column.name, levels, counts, codes)
 
-    def _leaders(self, column: TextColumn, used: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """For each text, the position of the commonest spelling of its level."""
-        leaders = np.arange(len(used), dtype=np.int32)
+    def _leaders(
+        self, column: TextColumn, used: np.ndarray, counts: np.ndarray
+    ) -> np.ndarray | None:
+        """For each text, the position of its level's commonest spelling. None if none are alike."""
+        if column.vocabulary.lookalikes is None:
+            return None
         likeness = column.vocabulary.lookalikes.take(used)
         positions = np.flatnonzero(likeness)
         if len(positions) < 2 or len(np.unique(likeness[positions])) == len(positions):
-            return leaders
+            return None
         # Equal texts first, which may be very many; then the few that differ in spelling.
-        texts, spelling = dictionary_encoded(column.vocabulary.texts[at(used[positions])])
+        texts, spelling = dictionary_encoded(column.texts(used[positions]))
         totals = np.bincount(spelling, counts[positions])
         example = np.empty(len(texts), np.int32)
         example[spelling] = positions
@@ -287,5 +307,6 @@ class Inference:
                     "Set `case_sensitive` if case tells levels apart.",
                     f"{quoted(text)} into {quoted(best)} in column {quoted(column.name)}",
                 )
+        leaders = np.arange(len(used), dtype=np.uint32)
         leaders[positions] = example[spelling]
         return leaders

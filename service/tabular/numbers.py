@@ -17,6 +17,8 @@ UNIT = r"(?:[A-Z]{0,2}[$¢£¥\u20a0-\u20c0]|USD|EUR|GBP|CHF|kr|zł|Kč|%)"
 
 _SPACE = r"[ \xa0\u202f\u2009]"
 _SIGN = r"[+\-\u2212\u2013]"
+# How a spreadsheet's accounting format shows 0.
+_ZERO = f"{UNIT}{_SPACE}*-|-{_SPACE}*{UNIT}"
 
 
 def _pattern(mark: str, group: str) -> str:
@@ -31,7 +33,7 @@ def _pattern(mark: str, group: str) -> str:
     before, after = f"(?:{UNIT}{_SPACE}*)?", f"(?:{_SPACE}*{UNIT})?"
     return (
         f"^(?:(?:{_SIGN}{before}|{before}{_SIGN}?){digits}{after}"
-        rf"|{before}\({before}{digits}{after}\)|{digits}-)$"
+        rf"|{before}\({before}{digits}{after}\)|{digits}-|{_ZERO})$"
     )
 
 
@@ -71,17 +73,26 @@ def read_numbers(texts: pl.Series, raw: pl.Series | None = None) -> Numbers:
     """`texts` are tidied. `raw` is the same before tidying, and shows the native numbers."""
     point = plain_numbers(texts, ".")
     fits_point, fits_comma = matches(texts, NUMBER["."]), matches(texts, NUMBER[","])
-    decorated = fits_point & np.isnan(point)
     if not (fits_point.any() or fits_comma.any()):
         return Numbers(point, point)
+    decorated = fits_point & np.isnan(point)
     # Without a point, or held as a number by its format, a plain number has one value.
-    settled = ~np.isnan(point) & ~texts.str.contains(".", literal=True).to_numpy()
+    settled = ~np.isnan(point)
+    settled[settled] = ~texts.filter(settled).str.contains(".", literal=True).to_numpy()
     if raw is not None and raw is not texts:
         settled |= raw.str.starts_with(NATIVE).to_numpy()
     comma = np.where(settled, point, np.nan)
     point[decorated] = _decorated(texts.filter(decorated), ".")
     comma[fits_comma & ~settled] = _decorated(texts.filter(fits_comma & ~settled), ",")
     return Numbers(point, comma)
+
+
+def units_in(texts: pl.Series) -> pl.Series:
+    """The distinct currency and percent signs of some numbers, and null if any has none."""
+    first = texts.head(1).str.extract(UNIT, 0)
+    # Matching is many times quicker than extracting, so only the unusual cells are taken apart.
+    usual = f"^[-0-9., ]*{pl.escape_regex(''.join(first.drop_nulls()))}[-0-9., ]*$"
+    return pl.concat([first, texts.filter(~matches(texts, usual)).str.extract(UNIT, 0)]).unique()
 
 
 def _decorated(texts: pl.Series, mark: DecimalMark) -> np.ndarray:
@@ -94,4 +105,5 @@ def _decorated(texts: pl.Series, mark: DecimalMark) -> np.ndarray:
         digits = digits[at(rest)]
         magnitudes = plain_numbers(digits.str.replace_all(_DECORATION, ""), mark)
         values[rest] = np.where(matches(digits, _NEGATIVE), -magnitudes, magnitudes)
+        values[rest[matches(digits, f"^(?:{_ZERO})$")]] = 0
     return values

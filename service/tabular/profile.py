@@ -10,7 +10,7 @@ import polars as pl
 from service.errors import InvalidInput
 from service.tabular.cells import CELLS_PER_BLOCK, Place, at
 from service.tabular.collecting import SMALL_MISSING, as_floats
-from service.tabular.dates import DAY, NO_TIME
+from service.tabular.dates import DAY
 from service.tabular.names import quoted
 from service.tabular.numbers import EXACT_INTEGERS
 from service.tabular.options import DateOrder
@@ -128,13 +128,15 @@ def _number_column(name: str, values: np.ndarray, facts: _Facts, place: Place) -
     return Typed(series, column)
 
 
-def level_column(name: str, levels: pl.Series, codes: np.ndarray) -> Typed:
-    """`codes` are positions in `levels`, or -1 for missing."""
-    counts = np.bincount(codes + 1, minlength=len(levels) + 1)
-    n_missing, counts = int(counts[0]), counts[1:]
+def level_column(name: str, levels: pl.Series, counts: np.ndarray, codes: np.ndarray) -> Typed:
+    """`codes` are positions in `levels`, or the position after the last for missing."""
+    n_missing = len(codes) - int(counts.sum())
     if len(levels) > _MOST_ENUM_LEVELS:
-        top = np.flatnonzero(counts >= np.partition(counts, -_TOP_LEVELS)[-_TOP_LEVELS])
-        top = top[np.argsort(-counts[top], kind="stable")[:_TOP_LEVELS]]
+        least = np.partition(counts, -_TOP_LEVELS)[-_TOP_LEVELS]
+        top = np.append(
+            np.flatnonzero(counts > least), np.flatnonzero(counts == least)[:_TOP_LEVELS]
+        )
+        top = top[:_TOP_LEVELS]
         commonest = list(zip(levels[at(top)], counts[top].tolist(), strict=True))
     else:
         values = levels.to_list()
@@ -142,7 +144,7 @@ def level_column(name: str, levels: pl.Series, codes: np.ndarray) -> Typed:
         if levels.dtype == pl.String:
             levels = levels.cast(pl.Enum(sorted(values)))
     commonest.sort(key=lambda item: (-item[1], item[0]))
-    series = levels[pl.Series(codes).cast(pl.UInt32, strict=False)]  # -1 becomes null.
+    series = (levels.extend_constant(None, 1) if n_missing else levels)[at(codes)]
     column = Column(
         name=name,
         kind="categorical",
@@ -163,12 +165,13 @@ def time_column(
 ) -> Typed:
     """`values` are microseconds, or NO_TIME."""
     series = pl.Series(values.view("datetime64[us]"))  # NO_TIME is NumPy's NaT.
+    ordered = np.sort(values)[series.null_count() :]
     time_kind: TimeKind = "timestamp"
     if time_of_day:
         series, time_kind = series.cast(pl.Time), "time"
     elif zoned:
         series = series.to_physical().cast(pl.Datetime("us", "UTC"))
-    elif not (values[values != NO_TIME] % DAY).any():
+    elif not (ordered // DAY * DAY != ordered).any():
         series, time_kind = series.cast(pl.Date), "date"
     ends: list[Any] = [series.min(), series.max()]
     low, high = (end if end is None else end.isoformat() for end in ends)
@@ -176,7 +179,7 @@ def time_column(
         name=name,
         kind="datetime",
         n_missing=series.null_count(),
-        n_distinct=series.n_unique() - series.has_nulls(),
+        n_distinct=int(np.count_nonzero(ordered[1:] > ordered[:-1])) + bool(len(ordered)),
         min=low,
         max=high,
         time_kind=time_kind,

@@ -48,12 +48,17 @@ class Vocabulary:
         return len(self.texts)
 
     @cached_property
-    def lookalikes(self) -> np.ndarray:
-        """Equal for any two texts that may be one level, and 0 for a text that is like no other."""
+    def lookalikes(self) -> np.ndarray | None:
+        """Equal for any two texts that may be one level, and 0 for a text that is like no other.
+
+        None if that is so of all.
+        """
         rough = self.texts.str.to_lowercase()
         if (self.traits & POINT).any():
             rough = rough.str.replace(r"\.0+$", "")
         hashes = rough.hash().to_numpy() | np.uint64(1)
         ordered = np.sort(hashes)
         shared = ordered[1:][ordered[1:] == ordered[:-1]]
+        if not len(shared):
+            return None
         return hashes * pl.Series(hashes).is_in(pl.Series(shared).implode()).to_numpy()

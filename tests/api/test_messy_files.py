@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.api.calls import post, predict_file, refused, train, upload
+from tests.api.calls import predict_file, refused, train, upload
 
 # The options that the file needs, the target's name or position, and the shape of the table.
 FILES = {
@@ -39,11 +39,8 @@ def test_a_file_uploads_trains_and_is_scored(client, real_data, name):
     headline = model["metrics"]["headline"]
     assert headline["value"] > headline["baseline"] + 0.1
     assert not {"PassengerId", "Name", "customerID"} & set(model["features"])
-    if name.startswith("algerian"):
-        # An upload skips its second title, but scoring drops no row.
-        refused(post(client, model, "predict-file", content=content), 422, "line 126")
-    else:
-        assert predict_file(client, model, content, **options).height >= n_rows
+    n_scored = predict_file(client, model, content, **options).height
+    assert n_scored == n_rows if name.startswith("algerian") else n_scored >= n_rows
 
 
 def test_a_damaged_line_is_named(client, real_data):

@@ -140,6 +140,23 @@ def test_no_row_of_a_file_is_dropped(encoder_for, score):
     assert_array_equal(score(encoder_for("a / 1"), "a / 1 /  / 2")[0], [[1], [nan], [2]])
 
 
+@pytest.mark.parametrize("n_before", range(95, 106))
+def test_a_title_above_a_repeated_header_is_not_scored(encoder_for, score, small_pieces, n_before):
+    content = "x,y / " + "1,2 / " * n_before + ", / Part two, / x,y / " + "3,4 / " * 150
+    matrix, warnings, _ = score(encoder_for(content), content)
+    assert matrix.tolist() == [[1, 2]] * n_before + [[3, 4]] * 150
+    assert [warning.code for warning in warnings] == ["repeated_header"]
+
+
+@pytest.mark.parametrize(
+    ("first", "last"),
+    [("1", ""), ("1", "NA"), ("1", "1e3"), ("2024-01-31", "Jan 2024"), ("a", "b c")],
+)
+def test_what_may_be_data_above_a_repeated_header_is_scored(encoder_for, score, first, last):
+    content = f"x,y / {first},2 / {last}, / x,y / {first},4"
+    assert len(score(encoder_for(f"x,y / {first},2"), content)[0]) == 3
+
+
 def test_a_file_in_another_convention_is_never_misread(encoder_for, score):
     point, comma = encoder_for("a,b / 1.5,2"), encoder_for("a;b / 1,5;2")
     assert_array_equal(score(point, "a;b / 1,5;2")[0], [[1.5, 2]])

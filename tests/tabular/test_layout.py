@@ -146,3 +146,9 @@ def test_repeated_headers_and_lines_across_blocks(columns, refusal):
     part = 'Region / a,b / 1,"x\ny" / 2,z / '
     assert columns(part * 60)["a"] == [1, 2] * 60
     assert "line 301" in refusal(part * 60 + "oops,z").detail
+
+
+@pytest.mark.parametrize("mark", ";\t|")
+def test_a_comma_in_every_line_may_be_punctuation(columns, mark):
+    content = "name;city, country / a;Oslo, NO / b;Rome, IT".replace(";", mark)
+    assert columns(content) == {"name": ["a", "b"], "city, country": ["Oslo, NO", "Rome, IT"]}

@@ -165,3 +165,20 @@ def test_columns_of_mostly_distinct_text_follow_the_same_rules(read):
 def test_identifiers(read, name, cell, n_rows, expected):
     table = read(f"{name},y\n" + "".join(f"{cell.format(i)},a\n" for i in range(n_rows)))
     assert table.columns[0].identifier == expected
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [([" $ -   ", " $ 5.25 ", " $ (3.00)"], [0, 5.25, -3]), (["-   €", "1,5 €"], [0, 1.5])],
+)
+def test_an_accounting_dash_is_zero(columns, cells, values):
+    assert columns("x;y / " + " / ".join(f"{cell};a" for cell in cells))["x"] == values
+
+
+@pytest.mark.parametrize("n_rows", [100, 30_000])
+@pytest.mark.parametrize("tenths", [1, 7])
+def test_numbers_that_one_word_makes_text_are_named(read, n_rows, tenths):
+    cells = ("None" if row % 10 < tenths else f"{row}.5" for row in range(n_rows))
+    (warning,) = read("x,y / " + " / ".join(f"{cell},1" for cell in cells)).warnings
+    assert warning.code == "read_as_text"
+    assert "'None' on line 2" in warning.message
