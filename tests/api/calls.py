@@ -32,7 +32,7 @@ def submit(client, dataset, target="y", **fields):
 
 
 def finish(client, submitted):
-    return ok(client.get(f"/v1/jobs/{ok(submitted, 202)['id']}", params={"wait": 60}))
+    return ok(client.get(f"/v1/jobs/{ok(submitted, 202)['id']}", params={"wait": 600}))
 
 
 def train(client, dataset, target="y", **fields):

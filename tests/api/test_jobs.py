@@ -32,8 +32,8 @@ def test_a_job_makes_a_model_that_outlives_its_dataset(client):
 
 def test_what_can_be_checked_is_refused_before_the_queue(client, dataset):
     refused(submit(client, dataset, "chrun"), 422, "Did you mean 'churn'?")
-    refused(submit(client, {"id": "ds_0"}), 404, "ds_0")
-    refused(submit(client, dataset, "churn", holdout_dataset_id="ds_1"), 404, "ds_1")
+    refused(submit(client, {"id": "ds_0"}), 422, "ds_0")
+    refused(submit(client, dataset, "churn", holdout_dataset_id="ds_1"), 422, "ds_1")
 
 
 def test_a_repeated_idempotency_key_returns_the_first_job(client):

@@ -81,7 +81,7 @@ def test_json_as_curl_and_windows_send_it_is_taken(client, classifier):
         ("POST", "/v1/datasets?delimeter=;", "Did you mean 'delimiter'?"),
         ("POST", "/v1/models/m/predict?interval=0.9", "this route takes none"),
         ("GET", "/v1/jobs?limit=x", "Query parameter 'limit' must be a valid integer, not 'x'."),
-        ("GET", "/v1/jobs/j?wait=61", "'wait' must be less than or equal to 60"),
+        ("GET", "/v1/jobs/j?wait=-1", "'wait' must be greater than or equal to 0"),
         ("GET", "/v1/jobs/j?wait=nan", "'wait'"),
         ("POST", "/v1/datasets?decimal=x", "must be '.' or ','"),
         ("GET", "/v1/models/m/partial-dependence", "'feature' is required"),

@@ -11,7 +11,7 @@ from service.api.bodies import read_json
 from service.api.openapi import json_body
 from service.api.routes.datasets import open_table
 from service.api.routing import PAGE_SIZE, Cursor, Limit, NextCursor, resource_router
-from service.errors import InvalidInput
+from service.errors import InvalidInput, NotFound
 from service.model.planning import check_job
 from service.model.request import JobRequest
 from service.store.records import JobRecord, Status
@@ -69,10 +69,15 @@ async def submit_job(
         # Before the checks: the first job's dataset may be gone by now.
         if idempotency_key and (first := jobs.with_key(idempotency_key)):
             return first
-        dataset, holdout_id = open_table(backend, request.dataset_id), request.holdout_dataset_id
-        holdout = None if holdout_id is None else open_table(backend, holdout_id)
-        check_job(request, dataset, holdout, backend.settings)
-        return jobs.add(wanted, idempotency_key)
+        holdout_id = request.holdout_dataset_id
+        try:
+            dataset = open_table(backend, request.dataset_id)
+            holdout = None if holdout_id is None else open_table(backend, holdout_id)
+            check_job(request, dataset, holdout, backend.settings)
+            return jobs.add(wanted, idempotency_key)
+        except NotFound as error:
+            # The route exists; it is the request that names something which does not.
+            raise InvalidInput(error.code, error.detail) from None
 
     job = _job(backend, await backend.lanes.storage.run(submit))
     if job.request != request:
@@ -98,11 +103,11 @@ async def get_job(
     backend: UsingBackend,
     id: str,
     wait: Annotated[
-        float, Query(ge=0, le=LONGEST_WAIT, description="Seconds to wait for the job to end.")
+        float, Query(ge=0, description="Seconds to wait for the job to end; 60 at the most.")
     ] = 0,
 ) -> Job:
     record = await backend.lanes.database.run(backend.store.jobs.get, id)
-    return _job(backend, await backend.job_watch.wait(record, wait))
+    return _job(backend, await backend.job_watch.wait(record, min(wait, LONGEST_WAIT)))
 
 
 @router.post("/{id}/cancel")
