@@ -5,6 +5,7 @@ side by side.
 """
 
 import argparse
+import ctypes
 import fcntl
 import gc
 import logging
@@ -37,6 +38,8 @@ log = logging.getLogger(__name__)
 DATABASE_WAIT_SECONDS = 10
 DRAIN_SECONDS = 20
 SLOW_START_SECONDS = 4
+# From glibc's malloc.h.
+M_ARENA_MAX = -8
 
 
 def main() -> None:
@@ -88,6 +91,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def serve(arguments: argparse.Namespace, settings: Settings) -> None:
+    share_one_heap()
     if arguments.supervised:
         run_api(socket.socket(fileno=arguments.socket), settings)
         return
@@ -216,6 +220,12 @@ def load_kernels(training: bool) -> None:
         with suppress(OSError):
             fcntl.flock(folder, fcntl.LOCK_EX)
         warm_up(training)
+
+
+def share_one_heap() -> None:
+    """glibc gives each thread a heap, and each keeps what a large upload has freed in it."""
+    with suppress(AttributeError):
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
 
 
 def on_signals(handler: Callable[[], None]) -> None:
