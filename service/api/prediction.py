@@ -145,7 +145,7 @@ def predict_table(
     def frames() -> Iterator[pl.DataFrame]:
         batches = encode_file(
             model.encoder,
-            upload.read(),
+            upload.file,
             options,
             settings,
             content_type=upload.content_type,

@@ -18,6 +18,7 @@ _MOST_CAPTION_ROWS = 10
 _SKIPPED = {
     "blank_rows": "Blank rows were skipped",
     "repeated_header": "The header is repeated, and was skipped with any title above it",
+    "skipped_rule": "The dashes under the header were skipped",
     "skipped_footer": "Notes below the table were skipped",
     "padded_rows": "Rows with too few cells were padded with missing values",
 }
@@ -26,8 +27,8 @@ _SKIPPED = {
 class Body:
     """Iterates over blocks of data rows, and remembers what it did to get them.
 
-    Rows to score are never left out for what they hold: only empty lines and repeated headers are,
-    and above such a header a title that `unscorable` knows to be no value of the first column.
+    Rows to score are never left out for what they hold: only empty lines, the header's
+    underline and its repeats are, with any title that `unscorable` knows to be no first cell.
     """
 
     def __init__(
@@ -50,7 +51,8 @@ class Body:
         self._noted, self.total = {}, None
         previous = None
         for block in self.grid.blocks():
-            block = self._without_blanks(block[block.lines > self.header.line])
+            block = self._without_rule(block[block.lines > self.header.line])
+            block = self._without_blanks(block)
             if not len(block):
                 continue
             repeated = self._repeated_headers(block)
@@ -82,6 +84,14 @@ class Body:
             return block
         self._note(code, block.lines[rows])
         return block[np.delete(np.arange(len(block)), rows)]
+
+    def _without_rule(self, block: Block) -> Block:
+        """psql, sqlcmd and Markdown underline the header."""
+        if self.width < 2 or not self.header.line or self.header.line + 1 not in block.lines[:1]:
+            return block
+        text = "".join(block.row(0))
+        is_rule = "---" in text and not text.strip("-+: ")
+        return self._without(block, np.flatnonzero([is_rule]), "skipped_rule")
 
     def _without_blanks(self, block: Block) -> Block:
         if self.scoring and self.width == 1:

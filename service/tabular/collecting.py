@@ -24,7 +24,6 @@ from service.tabular.cells import (
 from service.tabular.missing import Missing
 from service.tabular.numbers import CODE_MAGNITUDE, plain_numbers
 from service.tabular.options import DecimalMark
-from service.tabular.parallel import prefetched
 
 # A flag takes two bytes in the file; as a float64 it would take four times that.
 SMALL_MISSING = np.iinfo(np.int16).min
@@ -56,7 +55,6 @@ class Collector:
         as_text: np.ndarray,
         missing: Missing,
         mark: DecimalMark | None,
-        threads: int,
     ) -> None:
         self._grid, self._blocks, self._missing = grid, blocks, missing
         self._forms = np.where(as_text, _TEXT, _SMALL)
@@ -72,7 +70,7 @@ class Collector:
         self.n_rows = 0
         self.lines = np.empty(grid.max_rows, np.uint32)
 
-        for block in prefetched(blocks, threads):
+        for block in blocks:
             if not self.n_rows and mark is None:
                 self.mark = _likely_mark(block, grid)
             self._add(block)

@@ -39,16 +39,3 @@ def mapped_ahead(
                 yield coming.popleft().result()
         while coming:
             yield coming.popleft().result()
-
-
-def prefetched(items: Iterable[Item], threads: int) -> Iterator[Item]:
-    """Makes the next two items while the caller works on this one. No item may be None."""
-    if threads == 1:
-        yield from items
-        return
-    iterator = iter(items)
-    with ThreadPoolExecutor(1) as pool:
-        coming = [pool.submit(next, iterator, None) for _ in range(2)]
-        while (item := coming.pop(0).result()) is not None:
-            coming.append(pool.submit(next, iterator, None))
-            yield item

@@ -95,7 +95,7 @@ def _grid_draft(
     categorical = set(map(Names(names).require, options.categorical))
     missing = Missing(options.missing, options.case_sensitive, options.decimal)
     as_text = np.isin(np.arange(len(names)), list(categorical))
-    collector = Collector(grid, blocks, as_text, missing, options.decimal, threads)
+    collector = Collector(grid, blocks, as_text, missing, options.decimal)
     if not collector.n_rows:
         raise no_rows()
     lines = collector.lines

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from service.errors import InvalidInput
+from service.tabular.names import quoted
 from service.tabular.source import Source
 
 # Small enough to stay in the cache, and for no call on it to hold the GIL for long.
@@ -16,7 +17,8 @@ def text_pieces(source: Source, encoding: str | None) -> Iterator[str]:
     try:
         stream = source.text(encoding)
     except (LookupError, ValueError) as error:
-        raise InvalidInput("unknown_encoding", f"No such text encoding. {_REMEDY}") from error
+        message = f"There is no text encoding called {quoted(encoding)}. {_REMEDY}"
+        raise InvalidInput("unknown_encoding", message) from error
     try:
         piece = (stream.read(PIECE) + stream.readline()).removeprefix("\ufeff")
         while len(following := stream.read(PIECE)) == PIECE:

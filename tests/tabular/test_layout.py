@@ -25,6 +25,8 @@ CLEAN = {"name": ["ann", "bob", "cy"], "x": [1.5, 2, 30]}
         ("Sales, by person / name;x / ann;1,5 / bob;2 / cy;30", ["skipped_title"]),
         ("Report,Sales /  / name,x / ann,1.5 / bob,2 / cy,30", ["skipped_title"]),
         ("# made by R / # v2 / name,x / ann,1.5 / bob,2 / cy,30", ["skipped_title"]),
+        ("name,x / ----,- / ann,1.5 / bob,2 / cy,30", ["skipped_rule"]),
+        (" name | x / ------+---- / ann | 1.5 / bob | 2 / cy | 30", ["skipped_rule"]),
         ("name,x / ann,1.5 / name,x / bob,2 / cy,30", ["repeated_header"]),
         ("name,x / ann,1.5 / Part two, / name,x / bob,2 / cy,30", ["repeated_header"]),
         ("name,x / ann,1.5 / bob,2 / cy,30 / Total,33.5", ["skipped_total"]),
