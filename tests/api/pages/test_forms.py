@@ -98,7 +98,7 @@ def test_settings_that_the_form_lacks_are_not_dropped_in_silence(client, with_id
 def test_a_refused_job_keeps_what_was_typed(client, with_ids, name, typed, words):
     form = {"target": "3", "alias": "kept", name: typed}
     answer = client.post(f"/datasets/{with_ids['id']}", data=form)
-    assert words in words_of(answer, 404 if typed == "gone" else 422)
+    assert words in words_of(answer, 422)
     values = set(map(html.unescape, re.findall(r'value="([^"]*)"', answer.text)))
     assert "kept" in values and (typed in values or name == "target")
     assert answer.text.count(f'id="{name}"') == 1
