@@ -13,6 +13,8 @@ from benchmarks.report import Table, options_parser
 from benchmarks.tables import SHAPES, Problem, real_problems
 
 SYNTHETIC = ("200 rows", "regression", "mostly text", "half missing")
+# With a column of 4,000 levels, YDF's default forest had not finished after eight minutes.
+MOST_YDF_LEVELS = 1_000
 LEVEL = 0.9
 
 
@@ -21,8 +23,11 @@ def scikit_learn_score(problem: Problem, arrays: Arrays, threads: int) -> float:
     return arrays.test_score(kind(n_jobs=threads, random_state=0).fit(*arrays.train))
 
 
-def ydf_score(problem: Problem, arrays: Arrays, threads: int) -> float:
+def ydf_score(problem: Problem, arrays: Arrays, threads: int) -> float | None:
     """YDF takes text and missing values as they are."""
+    texts = (column for column in problem.frame if not column.dtype.is_numeric())
+    if any(column.n_unique() > MOST_YDF_LEVELS for column in texts):
+        return None
     import ydf
 
     def columns(frame: pl.DataFrame, targets: np.ndarray) -> dict[str, np.ndarray]:
@@ -84,10 +89,10 @@ def main(argv: list[str]) -> None:
             model = client.train(**job, holdout_dataset_id=client.upload(problem.test))
             ours = model["metrics"]["holdout"][arrays.metric]
             theirs = [score(problem, arrays, options.threads) for score in peers.values()]
-            leads += [ours - max(theirs)] if theirs else []
+            leads += [ours - max(score for score in theirs if score is not None)] if theirs else []
             table.row(
                 name, arrays.metric, model["params"]["min_samples_split"],
-                *(f"{score:.4f}" for score in (ours, *theirs)),
+                *(score and f"{score:.4f}" for score in (ours, *theirs)),
                 f"{leads[-1]:+.4f}" if theirs else None,
             )  # fmt: skip
             if problem.task == "regression":
