@@ -15,6 +15,8 @@ from service.tabular.totals import is_labelled_total
 
 _FOOTNOTE = re.compile(r"\([0-9]+ rows?( affected)?\)$|# |(sources?|notes?) ?:", re.IGNORECASE)
 _MOST_CAPTION_ROWS = 10
+# Two values could be the two names by chance.
+_LEAST_NAMES_TO_REORDER = 3
 _SKIPPED = {
     "blank_rows": "Blank rows were skipped",
     "repeated_header": "The header is repeated, and was skipped with any title above it",
@@ -107,12 +109,34 @@ class Body:
         # Values could equal one name, or names that are numbers, by chance.
         if len(named) < 2 or all(names[column][0].isdigit() for column in named):
             return np.empty(0, np.intp)
+        self._refuse_reordered_header(block)
         rows = _rows_that_may_hold(block, named[0], names[named[0]])
         if len(rows):
             expected = pl.Series(names)[at(np.repeat(named, len(rows)))]
             same = (tidied(block[rows].take(named)) == expected).to_numpy()
             rows = rows[same.reshape(len(named), -1).all(axis=0)]
         return rows
+
+    def _refuse_reordered_header(self, block: Block) -> None:
+        """Files joined end to end with their columns in different orders would mix the columns."""
+        names = [self._names[column] for column in self._named]
+        if len(set(names)) < _LEAST_NAMES_TO_REORDER:
+            return
+        rows = np.flatnonzero(block.take(self._named[:1]).is_in(names).to_numpy())
+        if not len(rows):
+            return
+        are_names = tidied(block[rows].take(self._named)).is_in(names).to_numpy()
+        rows = rows[are_names.reshape(len(names), -1).all(axis=0)]
+        # Where most rows hold the columns' names, as rankings do, they are data.
+        for row in rows if 2 * len(rows) < len(block) else ():
+            cells = tidied(block[row : row + 1].take(self._named)).to_list()
+            if cells != names and sorted(cells) == sorted(names):
+                raise InvalidInput(
+                    "reordered_header",
+                    f"The header comes again on {self.grid.place(block.lines[row])}, with its "
+                    "columns in another order. Give every part of the file the same order or, if "
+                    "that row is data, rename a column.",
+                )
 
     def _captions_above(self, block: Block, rows: np.ndarray, titled: bool = False) -> np.ndarray:
         """How many rows just above each of `rows` hold nothing but a first cell of text.

@@ -43,6 +43,16 @@ def test_a_repeated_header_is_compared_as_tidied(columns, again):
     assert columns(f"né,x / a,1 / {again} / \xa0, / b,2") == {"né": ["a", "b"], "x": [1, 2]}
 
 
+@pytest.mark.parametrize("again", ["y,size,city", "city,y,size"])
+def test_a_header_repeated_in_another_order_is_refused(refusal, again):
+    error = refusal(f"city,size,y / Oslo,big,no / Rome,small,yes / {again} / no,big,Lima")
+    assert (error.code, "line 4" in error.detail) == ("reordered_header", True)
+
+
+def test_rows_that_rank_the_columns_names_are_data(columns):
+    assert columns("tea,milk,beer / milk,tea,beer / beer,tea,milk")["tea"] == ["milk", "beer"]
+
+
 def test_a_total_that_is_no_sum_is_data(columns):
     assert columns("firm,x / Shell,1 / BP,2 / Total,7")["firm"] == ["Shell", "BP", "Total"]
 
