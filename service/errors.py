@@ -44,7 +44,7 @@ class Busy(ServiceError):
 
 
 class Unavailable(ServiceError):
-    """The database cannot be used for now."""
+    """The database is unreachable, busy or out of space; the same request may pass later."""
 
 
 class Damaged(ServiceError):

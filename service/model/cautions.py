@@ -7,7 +7,7 @@ from service.forest.hashing import count_distinct_rows
 from service.model.ensemble import Ensemble
 from service.model.fitting import Fitter
 from service.model.report import Importances, Scores
-from service.model.target import spelled
+from service.tabular.levels import spelled
 from service.tabular.names import listed, quoted
 
 SUSPECTS, SUSPECT_ROWS, LEAST_PAIRS = 4, 4_000, 20

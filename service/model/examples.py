@@ -10,8 +10,9 @@ from service.errors import InvalidInput, Notice
 from service.forest.sampling import rarest_class_of_units
 from service.model.report import Label
 from service.model.request import Params
-from service.model.target import Target, rows_with_target, spelled, values_of
+from service.model.target import Target, rows_with_target, values_of
 from service.tabular.encoding import Encoder
+from service.tabular.levels import spelled
 from service.tabular.names import Names, listed, quoted
 from service.tabular.table import StoredTable, Table
 

@@ -57,6 +57,7 @@ class Fitter:
         self.n_classes, self.threads = workshop.target.n_classes, workshop.settings.threads
         self.width = width_of(self.n_classes)
         self.binned, self.landmarks = bin_matrix(examples.matrix, workshop.n_levels, self.threads)
+        self.offsets = order_offsets(workshop.n_levels)
         self.aside_matrix = examples.matrix[:0] if aside is None else aside.matrix
         self.aside_ranks = rank_rows(self.aside_matrix, self.binned.bins)
         self.workspaces = Workspaces(examples.n_rows, self.binned.n_features, self.n_classes)
@@ -78,9 +79,8 @@ class Fitter:
             weights = loss_weights(examples, self.workshop.target, params)
             labels = examples.targets if self.n_classes else None
             population = population_of(weights, labels, examples.groups, params.stratify)
-            offsets = order_offsets(self.workshop.n_levels)
             ground = Ground(
-                self.binned, offsets, examples.targets, weights, population, self.workspaces
+                self.binned, self.offsets, examples.targets, weights, population, self.workspaces
             )
             matrices = (examples.matrix, self.aside_matrix) if linear else (None, None)
             site = Site(ground, self.aside_ranks, *matrices)

@@ -9,7 +9,6 @@ import numpy as np
 from service.errors import Notice
 from service.forest.executor import blocks, on_threads
 from service.forest.growing import Grown
-from service.forest.levels import order_offsets
 from service.forest.sampling import LEAST_PROBE_ROWS
 from service.forest.shuffling import shuffle_losses, total_loss
 from service.forest.trees import dense_outputs, outputs_of, routes_of
@@ -46,10 +45,9 @@ def importances_of(
 def by_permutation(
     fitter: Fitter, members: list[Member], names: list[str], warnings: list[Notice]
 ) -> Importances:
-    offsets = order_offsets(fitter.binned.bins.n_levels)
 
     def measure(part: slice) -> list[np.ndarray]:
-        return [loss_rises(fitter, offsets, member) for member in members[part]]
+        return [loss_rises(fitter, member) for member in members[part]]
 
     def rises() -> Iterator[np.ndarray]:
         for part in on_threads(measure, blocks(len(members), MEMBERS_PER_TASK), fitter.threads):
@@ -59,13 +57,13 @@ def by_permutation(
     return ranked("permutation", names, rises(), warnings)
 
 
-def loss_rises(fitter: Fitter, offsets: np.ndarray, member: Member) -> np.ndarray:
+def loss_rises(fitter: Fitter, member: Member) -> np.ndarray:
     """Per feature, the rise in a member's mean loss when each row gets another row's value."""
     examples, fitted, rows = fitter.examples, member.fitted, member.probe
     donors = np.concatenate([rows[1:], rows[:1]])
     targets, weights = examples.targets[rows], examples.weights[rows]
     if isinstance(fitted, Grown):
-        routes, outputs = routes_of(fitted.tree, 1, offsets), outputs_of(fitted.tree)
+        routes, outputs = routes_of(fitted.tree, 1, fitter.offsets), outputs_of(fitted.tree)
         ranks = fitter.binned.by_row
         rises = shuffle_losses(routes, outputs, ranks, rows, donors, targets, weights)
         return rises / weights.sum()

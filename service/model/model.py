@@ -11,8 +11,9 @@ from service.model.ensemble import Ensemble
 from service.model.intervals import LEAST_ROWS, Calibration
 from service.model.manifest import all_scores
 from service.model.report import Details, Label, Summary
-from service.model.target import Target, spelled
+from service.model.target import Target
 from service.tabular.encoding import Encoder
+from service.tabular.levels import spelled
 from service.tabular.schema import Schema
 
 # Names, levels and findings, as Python objects.

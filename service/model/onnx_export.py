@@ -15,8 +15,8 @@ from service.forest.forest import Forest
 from service.forest.trees import leaf_numbers, unpack
 from service.model.explanation import forest_of
 from service.model.model import Model, widened
-from service.model.target import spelled
 from service.tabular.encoding import Encoder
+from service.tabular.levels import spelled
 from service.tabular.missing import Missing
 from service.tabular.names import quoted
 from service.tabular.schema import ColumnSpec, Schema

@@ -11,7 +11,7 @@ from service.model.explanation import label_of
 from service.model.model import Model, widened
 from service.model.params import learner_of
 from service.model.report import ReadableTree, TreeNode
-from service.model.target import spelled
+from service.tabular.levels import spelled
 from service.tabular.schema import ColumnSpec
 
 MOST_NODES, MOST_VALUES = 100_000, 1_000_000

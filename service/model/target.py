@@ -12,6 +12,7 @@ from service.model.report import Label
 from service.model.request import Task
 from service.settings import Settings
 from service.tabular.encoding import Encoder
+from service.tabular.levels import spelled
 from service.tabular.names import Names, quoted
 from service.tabular.schema import Schema
 from service.tabular.table import Column, Table
@@ -90,10 +91,6 @@ class Target(BaseModel):
 def values_of(table: Table, name: str) -> pl.Series:
     """Without its name, which Polars' methods would take for a pattern if it is like `^x$`."""
     return table.frame.get_column(name).alias("")
-
-
-def spelled(label: Label) -> str:
-    return str(label).lower() if isinstance(label, bool) else str(label)
 
 
 def task_for(column: Column, asked: Task | None, n_rows: int, settings: Settings) -> Task:

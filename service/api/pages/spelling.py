@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from service.model.target import spelled
+from service.tabular.levels import spelled
 
 ABSENT = "\N{EN DASH}"
 
