@@ -20,7 +20,7 @@ session = onnxruntime.InferenceSession("peer.onnx", options)
 features = json.loads(Path("peer.json").read_text())
 
 
-class Rows(BaseModel):
+class SampledRows(BaseModel):
     rows: list[dict[str, Any]]
 
 
@@ -35,7 +35,7 @@ async def ready() -> bool:
 
 
 @app.post("/predict")
-async def predict(body: Rows) -> Answer:
+async def predict(body: SampledRows) -> Answer:
     cells = [
         [
             missing if row[name] is None else codes[row[name]] if codes else row[name]

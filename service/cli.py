@@ -203,7 +203,7 @@ def open_store(settings: Settings) -> Iterator["Store"]:
 
 
 def load_kernels(training: bool) -> None:
-    from service.model.warmup import warm_up
+    from service.training.warmup import warm_up
 
     notice = threading.Timer(
         SLOW_START_SECONDS,

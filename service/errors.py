@@ -12,12 +12,18 @@ class Notice:
 
 
 class ServiceError(Exception):
-    """A failure with a stable `code`, and a `detail` that names the cause and the remedy."""
+    """A failure with a stable `code`, and a `detail` that names the cause and the remedy.
 
-    def __init__(self, code: str, detail: str) -> None:
-        super().__init__(code, detail)
+    `fields` are the options that it is about, the one to change first, each named as a request
+    nests it: `holdout_fraction`, `params.max_features`, `grid.max_depth`. Where `detail` names one,
+    it writes the last part of that name in backticks.
+    """
+
+    def __init__(self, code: str, detail: str, *fields: str) -> None:
+        super().__init__(code, detail, *fields)
         self.code = code
         self.detail = detail
+        self.fields = fields
 
     def __str__(self) -> str:
         return self.detail

@@ -24,12 +24,12 @@ from service.api.problems import EXPECTED_ERRORS
 from service.api.routes import (
     aliases,
     datasets,
-    findings,
     health,
     inference,
     jobs,
     models,
     predictions,
+    reports,
 )
 from service.settings import Settings
 
@@ -38,7 +38,7 @@ ROUTERS = (
     jobs.router,
     models.router,
     predictions.router,
-    findings.router,
+    reports.router,
     aliases.router,
     inference.router,
     health.router,

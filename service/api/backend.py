@@ -10,9 +10,9 @@ from starlette.types import Scope
 
 from service.api.access_log import AccessLog
 from service.api.job_watch import JobWatch
-from service.api.lanes import Lanes
-from service.api.metrics import Metrics
+from service.api.metrics import Telemetry
 from service.api.model_cache import ModelCache
+from service.api.thread_pools import ThreadPools
 from service.settings import Settings
 from service.store.store import Store
 
@@ -21,10 +21,10 @@ class Backend:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.store = Store(settings)
-        self.lanes = Lanes(settings)
-        self.metrics = Metrics()
-        self.models = ModelCache(self.store, self.lanes, self.metrics, settings)
-        self.job_watch = JobWatch(self.store, self.lanes.database)
+        self.pools = ThreadPools(settings)
+        self.metrics = Telemetry()
+        self.models = ModelCache(self.store, self.pools, self.metrics, settings)
+        self.job_watch = JobWatch(self.store, self.pools.database)
         self._access_log = AccessLog()
 
     @asynccontextmanager
@@ -36,7 +36,7 @@ class Backend:
         finally:
             refreshing.cancel()
             self.job_watch.close()
-            self.lanes.close()
+            self.pools.close()
             self.store.close()
             self._access_log.stop()
 

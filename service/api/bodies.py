@@ -93,4 +93,4 @@ def _json_fault(body: bytes, error: orjson.JSONDecodeError) -> str:
 async def read_json(request: Request, shape: type[Shape]) -> Shape:
     backend = request.scope["backend"]
     body = await read_body(request)
-    return await backend.lanes.spool.run(parse_json, body, shape, backend.settings)
+    return await backend.pools.spool.run(parse_json, body, shape, backend.settings)

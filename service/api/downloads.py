@@ -12,7 +12,7 @@ from starlette.responses import StreamingResponse
 
 from service.api.uploads import SPOOL_BYTES, clear_disk_errors, discard, temporary_file
 from service.errors import Notice
-from service.tabular.writing import write_table
+from service.tabular.formats.writing import write_table
 
 TableFormat = Literal["csv", "parquet"]
 
@@ -46,7 +46,7 @@ def spool_table(frames: Iterable[pl.DataFrame], format: TableFormat) -> IO[bytes
 
 
 def download_response(request: Request, download: Download) -> StreamingResponse:
-    file, lane = download.file, request.scope["backend"].lanes.spool
+    file, pool = download.file, request.scope["backend"].pools.spool
     headers = {
         "content-length": str(file.seek(0, io.SEEK_END)),
         "content-disposition": f'attachment; filename="{download.name}"',
@@ -57,7 +57,7 @@ def download_response(request: Request, download: Download) -> StreamingResponse
     async def pieces() -> AsyncIterator[bytes]:
         with file:
             file.seek(0)
-            while piece := await lane.run(file.read, SPOOL_BYTES):
+            while piece := await pool.run(file.read, SPOOL_BYTES):
                 yield piece
 
     return StreamingResponse(

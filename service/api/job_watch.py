@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
-from service.api.lanes import Lane
+from service.api.thread_pools import ThreadPool
 from service.errors import ServiceError
 from service.store.records import JobRecord
 from service.store.store import Store
@@ -25,9 +25,9 @@ class _Waiter:
 
 
 class JobWatch:
-    def __init__(self, store: Store, lane: Lane) -> None:
+    def __init__(self, store: Store, pool: ThreadPool) -> None:
         self._store = store
-        self._lane = lane
+        self._lane = pool
         self._waiters: set[_Waiter] = set()
         self._nudge = asyncio.Event()
         self._polling: asyncio.Task[None] | None = None

@@ -23,7 +23,7 @@ LATENCY_BOUNDS = (0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.
 METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "DELETE"})
 
 
-class Metrics:
+class Telemetry:
     def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
 

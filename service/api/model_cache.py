@@ -6,10 +6,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from service.api.access_log import log_failure
-from service.api.lanes import Lanes
-from service.api.metrics import Metrics
+from service.api.metrics import Telemetry
+from service.api.thread_pools import ThreadPools
 from service.errors import NotFound, ServiceError
-from service.model.archive import load_model
+from service.model.file.archive import load_model
 from service.model.model import Model
 from service.settings import Settings
 from service.store.records import not_found
@@ -26,9 +26,11 @@ class Served(NamedTuple):
 class ModelCache:
     """A cached model is served with no query. A background query notices others' changes."""
 
-    def __init__(self, store: Store, lanes: Lanes, metrics: Metrics, settings: Settings) -> None:
+    def __init__(
+        self, store: Store, pools: ThreadPools, metrics: Telemetry, settings: Settings
+    ) -> None:
         self._store = store
-        self._lanes = lanes
+        self._lanes = pools
         self._metrics = metrics
         self._settings = settings
         # By id, the least recently used first.

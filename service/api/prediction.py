@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -18,9 +17,10 @@ from service.api.uploads import Upload
 from service.errors import Notice, TooLarge
 from service.model.model import Model
 from service.settings import MIB, Settings
-from service.tabular.batches import encode_file
-from service.tabular.encoding import Encoded
+from service.tabular.encoding.batches import encode_file
+from service.tabular.encoding.encoder import Encoded
 from service.tabular.options import ReadOptions
+from service.threads import blocks, on_threads
 
 # Up to here a request is answered on the event loop, where it takes less than a hop to a thread.
 INLINE_BYTES = 16 * 1024
@@ -36,7 +36,6 @@ VALUES_PER_DUMP = 50_000
 
 
 Shape = TypeVar("Shape", bound=RowsRequest)
-Batch = TypeVar("Batch")
 
 
 class Predicted(NamedTuple):
@@ -90,10 +89,10 @@ async def answer_json(
 ) -> bytes:
     """Parses the body and calls `answer(served, request, settings, threads)`.
 
-    The body's size and then its rows decide where: on the event loop, in the prediction lane, or
+    The body's size and then its rows decide where: on the event loop, in the prediction pool, or
     with the analyses.
     """
-    settings, lanes = backend.settings, backend.lanes
+    settings, pools = backend.settings, backend.pools
 
     def answer_within(most_work: float, may_split: bool) -> bytes:
         """Nothing if it is too much work; the next place parses again, which costs far less."""
@@ -107,8 +106,8 @@ async def answer_json(
     done = answer_within(INLINE_WORK, False) if len(body) <= INLINE_BYTES else b""
     if not done and len(body) <= HEAVY_BYTES:
         # Under load the requests themselves keep the cores busy.
-        done = await lanes.prediction.run(answer_within, HEAVY_WORK, lanes.prediction.is_idle)
-    return done or await lanes.analysis.run(answer_within, math.inf, True)
+        done = await pools.prediction.run(answer_within, HEAVY_WORK, pools.prediction.is_idle)
+    return done or await pools.analysis.run(answer_within, math.inf, True)
 
 
 def dump_json(value: Any) -> bytes:
@@ -142,7 +141,7 @@ def predict_table(
     warnings: dict[Notice, None] = {}
     step = VALUES_PER_BATCH // n_outputs(model)
 
-    def frames() -> Iterator[pl.DataFrame]:
+    def pieces() -> Iterator[tuple[np.ndarray, pl.DataFrame]]:
         batches = encode_file(
             model.encoder,
             upload.file,
@@ -152,24 +151,19 @@ def predict_table(
             filename=upload.filename,
             keep=keep,
         )
-        for encoded, kept in _one_ahead(batches) if settings.threads > 1 else batches:
+        for encoded, kept in batches:
             warnings.update(dict.fromkeys(encoded.warnings))
-            for first in range(0, len(encoded.matrix), step):
-                matrix = encoded.matrix[first : first + step]
-                table = model.table(*predict(model, matrix, interval, settings.threads))
-                yield _beside(kept.slice(first, step), table, warnings) if keep else table
+            for rows in blocks(len(encoded.matrix), step):
+                yield encoded.matrix[rows], kept[rows]
 
-    file = spool_table(frames(), output)
+    def score(piece: tuple[np.ndarray, pl.DataFrame]) -> pl.DataFrame:
+        matrix, kept = piece
+        table = model.table(*predict(model, matrix, interval, settings.threads))
+        return _beside(kept, table, warnings) if keep else table
+
+    # One piece is scored while the next is read and the last is written.
+    file = spool_table(on_threads(score, pieces(), settings.threads, ahead=1), output)
     return Download(file, f"predictions.{output}", list(warnings))
-
-
-def _one_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
-    """Reads the next batch, mostly on one core, while the caller scores this one."""
-    with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = reader.submit(next, batches, None)
-            yield batch
 
 
 def _beside(kept: pl.DataFrame, table: pl.DataFrame, warnings: dict[Notice, None]) -> pl.DataFrame:

@@ -12,9 +12,9 @@ from pydantic_core import core_schema
 from typing_extensions import TypeAliasType
 
 from service.errors import Notice
-from service.model.report import Label
-from service.model.request import StrictRequest
-from service.tabular.encoding import Encoded, Encoder
+from service.model.reports import Label
+from service.tabular.encoding.encoder import Encoded, Encoder
+from service.training.request import StrictRequest
 
 # Each member's prediction becomes a Python object.
 MEMBERS_EFFORT = 10

@@ -11,10 +11,10 @@ from typing_extensions import TypeAliasType
 from service.api.shapes import RowsRequest, uncopied
 from service.errors import InvalidInput
 from service.model.model import Model
-from service.model.request import StrictRequest
-from service.tabular.encoding import Encoded, Encoder
+from service.tabular.encoding.encoder import Encoded, Encoder
+from service.tabular.encoding.schema import ColumnSpec
 from service.tabular.names import quoted
-from service.tabular.schema import ColumnSpec
+from service.training.request import StrictRequest
 
 Datatype = TypeAliasType(
     "Datatype",

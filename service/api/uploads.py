@@ -11,7 +11,7 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.requests import Request
 
 from service.api.bodies import allow_body
-from service.api.lanes import Lane
+from service.api.thread_pools import ThreadPool
 from service.errors import InvalidInput, TooLarge, Unavailable
 from service.settings import MIB
 
@@ -35,7 +35,7 @@ class Upload:
 
 @asynccontextmanager
 async def receive_upload(
-    request: Request, lane: Lane, fields: Collection[str] = ()
+    request: Request, pool: ThreadPool, fields: Collection[str] = ()
 ) -> AsyncIterator[Upload]:
     """The whole file, or an error. `fields` names the form fields that may come with it."""
     allow_body(request.scope, "max_upload_bytes")
@@ -48,13 +48,13 @@ async def receive_upload(
             form = _Form(options.get(b"boundary", b""), upload, fields) if is_form else None
             write = form.parser.write if form else upload.file.write
             async for piece in _pieces(request):
-                await lane.run(write, piece)
+                await pool.run(write, piece)
             if form:
                 form.check_whole()
-            await lane.run(upload.file.flush)
+            await pool.run(upload.file.flush)
         yield upload
     finally:
-        await lane.run(discard, upload.file)
+        await pool.run(discard, upload.file)
 
 
 def temporary_file() -> IO[bytes]:

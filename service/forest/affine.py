@@ -3,7 +3,7 @@
 import numpy as np
 
 from service.forest.compiling import kernel
-from service.forest.lanes import WIDTH, fill, load, total
+from service.forest.simd import WIDTH, fill, load, total
 
 
 @kernel

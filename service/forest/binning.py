@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from service.forest.compiling import inlined, kernel, signed, unsigned
-from service.forest.executor import blocks, for_each, on_threads
+from service.threads import blocks, for_each, on_threads
 
 MISSING = 0
 TOP_RANK = 65_535
 SEARCHES_AT_ONCE = 64
 VALUES_PER_TASK = 1 << 17
-N_LANDMARKS = 32
+N_QUANTILES = 32
 
 
 class Bins(NamedTuple):
@@ -44,7 +44,7 @@ class Binned(NamedTuple):
 def bin_matrix(matrix: np.ndarray, n_levels: np.ndarray, threads: int) -> tuple[Binned, np.ndarray]:
     """Also returns each feature's landmarks: a typical value, then values that span its range."""
     n_rows, n_features = matrix.shape
-    landmarks = np.full((n_features, 1 + N_LANDMARKS), np.nan)
+    quantiles = np.full((n_features, 1 + N_QUANTILES), np.nan)
     ranks = np.empty(2 * matrix.size, np.uint16)
     by_feature = ranks[: matrix.size].reshape(n_features, n_rows)
     # Each task writes its thresholds in a stretch that is long enough. They then close up.
@@ -55,7 +55,7 @@ def bin_matrix(matrix: np.ndarray, n_levels: np.ndarray, threads: int) -> tuple[
         columns = np.require(matrix.T[features], np.float64, ["C", "W"])
         starts = np.zeros(len(columns) + 1, np.int64)
         part = Bins(thresholds[features.start * most :], starts, n_levels[features])
-        place_thresholds(np.sort(columns, axis=1), part, landmarks[features])
+        place_thresholds(np.sort(columns, axis=1), part, quantiles[features])
         rank_columns(columns, part, by_feature[features].reshape(-1), n_rows, 1, search_space())
         return part
 
@@ -70,7 +70,7 @@ def bin_matrix(matrix: np.ndarray, n_levels: np.ndarray, threads: int) -> tuple[
         blocks(n_rows, max(4 * VALUES_PER_TASK // n_features, 64)),
         threads,
     )
-    return binned, landmarks
+    return binned, quantiles
 
 
 def rank_rows(matrix: np.ndarray, bins: Bins) -> np.ndarray:
@@ -95,12 +95,12 @@ def search_space() -> np.ndarray:
 
 
 @kernel
-def place_thresholds(sorted_columns: np.ndarray, bins: Bins, landmarks: np.ndarray) -> None:
+def place_thresholds(sorted_columns: np.ndarray, bins: Bins, quantiles: np.ndarray) -> None:
     """Put a threshold midway in each gap between values, or in evenly spaced gaps if too many."""
     placed = 0
     for feature in range(len(sorted_columns)):
         values = sorted_columns[feature]
-        n_distinct = survey(values, bins.n_levels[feature] > 0, landmarks[feature])
+        n_distinct = survey(values, bins.n_levels[feature] > 0, quantiles[feature])
         n_bins = 0 if bins.n_levels[feature] else min(n_distinct, TOP_RANK)
         for rank in range(1, n_bins):
             gap = rank if n_bins == n_distinct else rank * n_distinct // n_bins
@@ -112,7 +112,7 @@ def place_thresholds(sorted_columns: np.ndarray, bins: Bins, landmarks: np.ndarr
 
 
 @inlined
-def survey(values: np.ndarray, are_levels: bool, landmarks: np.ndarray) -> int:
+def survey(values: np.ndarray, are_levels: bool, quantiles: np.ndarray) -> int:
     """Move the distinct sorted values to the front, count them, and note the landmarks.
 
     The first is the median or the commonest level, or missing if most values are. Then come all
@@ -123,25 +123,25 @@ def survey(values: np.ndarray, are_levels: bool, landmarks: np.ndarray) -> int:
         n_present -= 1
     if not n_present:
         return 0
-    landmarks[0] = values[n_present // 2]
-    for i in range(N_LANDMARKS):
-        landmarks[1 + i] = values[(2 * i + 1) * n_present // (2 * N_LANDMARKS)]
+    quantiles[0] = values[n_present // 2]
+    for i in range(N_QUANTILES):
+        quantiles[1 + i] = values[(2 * i + 1) * n_present // (2 * N_QUANTILES)]
     if are_levels:
         longest = 0
         for i in range(n_present):
             if values[i] == values[i - longest]:
-                landmarks[0], longest = values[i], longest + 1
+                quantiles[0], longest = values[i], longest + 1
     if 2 * n_present < len(values):
-        landmarks[0] = np.nan
+        quantiles[0] = np.nan
     n_distinct, previous = 0, -np.inf
     for i in range(n_present):
         value = values[i]
         values[n_distinct] = value
         n_distinct += value > previous
         previous = value
-    if n_distinct <= N_LANDMARKS:
-        for i in range(N_LANDMARKS):
-            landmarks[1 + i] = values[min(i, n_distinct - 1)]
+    if n_distinct <= N_QUANTILES:
+        for i in range(N_QUANTILES):
+            quantiles[1 + i] = values[min(i, n_distinct - 1)]
     return n_distinct
 
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from service.forest.binning import TOP_RANK, Bins, rank_rows, starts_of
 from service.forest.compiling import kernel, signed, unsigned
-from service.forest.executor import blocks, for_each
 from service.forest.levels import order_offsets
 from service.forest.trees import (
     LEAF,
@@ -22,6 +21,7 @@ from service.forest.trees import (
     weigh_nodes,
 )
 from service.forest.walking import WALKERS, add_trees, leaves_of, walker_space
+from service.threads import blocks, for_each
 
 # A block of rows goes through every tree, so its ranks should stay in the cache.
 RANKS_PER_BLOCK = 1 << 19

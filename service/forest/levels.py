@@ -8,8 +8,8 @@ import numpy as np
 
 from service.forest.binning import MISSING, Binned, starts_of
 from service.forest.compiling import inlined, kernel, signed, unsigned
-from service.forest.lanes import WIDTH, aligned_zeros, fill, load, positions, store, where
 from service.forest.sampling import Sample, below, derive
+from service.forest.simd import WIDTH, aligned_zeros, fill, load, positions, store, where
 
 # A level is placed by its mean target only if at least this share of that mean's variance is
 # signal. Placing the others would sort them by their noise, which the tree then fits.

@@ -8,14 +8,14 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from service.forest.bagging import TrainingData
 from service.forest.compiling import inlined, kernel
-from service.forest.executor import on_threads
 from service.forest.forest import width_of
-from service.forest.growing import Grown
-from service.forest.members import Ground
-from service.forest.splitting import Rules
+from service.forest.growing.grower import Grown
+from service.forest.growing.splitting import TreeParams
 from service.forest.trees import Outputs, output_of, value_range
 from service.forest.votes import Spread, Votes
+from service.threads import on_threads
 
 # Trees cut nearly to the root predict their sample's mean, which leans away from the rows that
 # were left out: on noise, their OOB scores fall far below chance.
@@ -42,9 +42,13 @@ class SizeErrors:
     """
 
     def __init__(
-        self, ground: Ground, rules: Rules, pilots: list[tuple[Grown, Votes]], threads: int
+        self,
+        data: TrainingData,
+        tree_params: TreeParams,
+        pilots: list[tuple[Grown, Votes]],
+        threads: int,
     ) -> None:
-        self.ground, self.rules, self.pilots, self.threads = ground, rules, pilots, threads
+        self.data, self.tree_params, self.pilots, self.threads = data, tree_params, pilots, threads
         self.terms: dict[int, tuple[float, float]] = {}
 
     def best_size(self, n_trees: int, n_sampled: int) -> int:
@@ -66,16 +70,16 @@ class SizeErrors:
         self.terms.update(zip(sizes, on_threads(self.terms_at, sizes, self.threads), strict=True))
 
     def terms_at(self, size: int) -> tuple[float, float]:
-        targets, n_classes = self.ground.targets, self.rules.n_classes
+        targets, n_classes = self.data.targets, self.tree_params.n_classes
         spread = Spread(len(targets), width_of(n_classes), 0.0 if n_classes else targets[0])
         for votes in self.votes_at(size):
             spread.add(votes)
-        counts = spread.tally.counts
-        scored = np.flatnonzero((counts >= 2) & (self.ground.weights > 0))
+        counts = spread.vote_sums.counts
+        scored = np.flatnonzero((counts >= 2) & (self.data.weights > 0))
         if not len(scored):
             return 0.0, 0.0
-        variances, weights = spread.variances()[scored], self.ground.weights[scored]
-        misses = spread.tally.sums  # in place, since it holds a number per row and class
+        variances, weights = spread.variances()[scored], self.data.weights[scored]
+        misses = spread.vote_sums.sums  # in place, since it holds a number per row and class
         misses /= np.maximum(counts, 1)[:, None]
         if n_classes > 2:
             misses[np.arange(len(targets)), targets.astype(np.intp)] -= 1
@@ -86,7 +90,7 @@ class SizeErrors:
         return float((weights * endless).sum()), float((weights * variances).sum())
 
     def votes_at(self, size: int) -> Iterable[Votes]:
-        sums = np.zeros(width_of(self.rules.n_classes))
+        sums = np.zeros(width_of(self.tree_params.n_classes))
         seen = np.empty(len(sums) + 1, np.int64)
         for grown, votes in self.pilots:
             merged = Outputs._make(np.empty_like(array) for array in votes.outputs)
@@ -94,7 +98,7 @@ class SizeErrors:
             merge_leaves(
                 votes.outputs, grown.tree.weights, grown.joins, size, sums, seen, groups, merged
             )
-            if self.rules.hard:
+            if self.tree_params.hard:
                 harden(merged, groups[-1] + 1)
             yield Votes(votes.rows, groups.take(votes.leaves), merged)
 

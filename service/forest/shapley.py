@@ -21,9 +21,8 @@ import numpy as np
 
 from service.forest.binning import rank_rows
 from service.forest.compiling import inlined, kernel, unsigned
-from service.forest.executor import blocks, on_threads
 from service.forest.forest import Forest
-from service.forest.lanes import WIDTH, Lanes, aligned_zeros, fill, load, store
+from service.forest.simd import WIDTH, Lanes, aligned_zeros, fill, load, store
 from service.forest.trees import (
     Outputs,
     Routes,
@@ -34,6 +33,7 @@ from service.forest.trees import (
     output_of,
     value_range,
 )
+from service.threads import blocks, on_threads
 
 MOST_ROWS = 32
 SUMS_PER_TASK = 1 << 17

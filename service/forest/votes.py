@@ -16,22 +16,22 @@ class Votes(NamedTuple):
     outputs: Outputs
 
 
-class Tally:
+class VoteSums:
     """Per row, the sum and count of the votes so far. Add members in order to get the same bits."""
 
     def __init__(self, sums: np.ndarray, counts: np.ndarray) -> None:
         self.sums, self.counts = sums, counts
 
     @classmethod
-    def empty(cls, n_rows: int, width: int) -> "Tally":
+    def empty(cls, n_rows: int, width: int) -> "VoteSums":
         return cls(np.zeros((n_rows, width)), np.zeros(n_rows, np.int32))
 
     def add(self, votes: Votes) -> None:
         if len(votes.rows):
             add_votes(votes, self.sums, self.counts)
 
-    def copy(self) -> "Tally":
-        return Tally(self.sums.copy(), self.counts.copy())
+    def copy(self) -> "VoteSums":
+        return VoteSums(self.sums.copy(), self.counts.copy())
 
     def means(self) -> np.ndarray:
         """Shaped (rows, width); NaN for a row with no vote."""
@@ -43,16 +43,16 @@ class Spread:
 
     def __init__(self, n_rows: int, width: int, origin: float) -> None:
         """Squares are taken about `origin`, so that a large offset costs no digits."""
-        self.tally, self.origin = Tally.empty(n_rows, width), origin
+        self.vote_sums, self.origin = VoteSums.empty(n_rows, width), origin
         self.squares = np.zeros(n_rows)
 
     def add(self, votes: Votes) -> None:
-        self.tally.add(votes)
+        self.vote_sums.add(votes)
         add_squares(votes, self.origin, self.squares)
 
     def variances(self) -> np.ndarray:
         """Per row, the votes' sample variance, summed over outputs. It takes two votes."""
-        counts, sums = self.tally.counts, self.tally.sums
+        counts, sums = self.vote_sums.counts, self.vote_sums.sums
         if self.origin:  # never with classes, whose sums are too large to copy lightly
             sums = sums - self.origin * counts[:, None]
         spread = self.squares - np.einsum("ij,ij->i", sums, sums) / np.maximum(counts, 1)

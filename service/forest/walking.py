@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from service.forest.compiling import inlined, kernel, signed, unsigned
-from service.forest.lanes import aligned_zeros
+from service.forest.simd import aligned_zeros
 from service.forest.trees import (
     Outputs,
     Routes,

@@ -1,1 +1,1 @@
-"""A trained thing that takes named columns."""
+"""What predicts: features, members, the output step, intervals and explanations."""

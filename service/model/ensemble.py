@@ -5,14 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from service.forest.forest import Forest
-from service.forest.votes import Tally
+from service.forest.votes import VoteSums
 from service.model.linear import Linear
-from service.model.params import count_members, learner_of
-from service.model.request import Params
+from service.model.params import ModelParams, count_members, learner_of
 
 
 class Ensemble(NamedTuple):
-    params: Params
+    params: ModelParams
     forest: Forest | None
     linear: Linear | None
 
@@ -24,9 +23,9 @@ class Ensemble(NamedTuple):
         sums = self.forest.sums(matrix, threads)
         return sums if self.linear is None else sums + self.linear.sums(matrix)
 
-    def tally(self, matrix: np.ndarray, threads: int) -> Tally:
+    def vote_sums(self, matrix: np.ndarray, threads: int) -> VoteSums:
         counts = np.full(len(matrix), self.params.n_estimators, np.int32)
-        return Tally(self.sums(matrix, threads), counts)
+        return VoteSums(self.sums(matrix, threads), counts)
 
     def each_member(self, matrix: np.ndarray, n_members: int) -> np.ndarray:
         """The first members' own predictions, shaped (rows, members, width)."""

@@ -6,10 +6,10 @@ from service.errors import InvalidInput
 from service.forest.dependence import mean_along
 from service.forest.forest import Forest
 from service.forest.shapley import mean_prediction, shapley_values, shapley_work
-from service.model.model import Model, widened
-from service.model.report import Label, MemberCurves, PartialDependence
+from service.model.model import Model, with_first_class
+from service.model.reports import Label, MemberCurves, PartialDependence
+from service.tabular.encoding.schema import ColumnSpec
 from service.tabular.names import Names, quoted
-from service.tabular.schema import ColumnSpec
 
 MOST_GRID_LEVELS, MOST_CURVES = 250, 100
 # The years 1 to 9999. As a float, their last microsecond rounds up into the year 10000.
@@ -36,7 +36,9 @@ def explain(model: Model, matrix: np.ndarray, threads: int) -> tuple[np.ndarray,
     """Base values, and contributions shaped (rows, features, outputs). They add up to `predict`."""
     forest, n_classes = forest_of(model, "SHAP"), model.target.n_classes
     contributions = shapley_values(forest, matrix, threads)
-    return widened(mean_prediction(forest), n_classes), widened(contributions, n_classes, whole=0.0)
+    return with_first_class(mean_prediction(forest), n_classes), with_first_class(
+        contributions, n_classes, whole=0.0
+    )
 
 
 def grid_of(model: Model, name: str) -> tuple[int, np.ndarray]:
@@ -50,7 +52,7 @@ def grid_of(model: Model, name: str) -> tuple[int, np.ndarray]:
     levels = model.schema.columns[feature].levels
     if levels and len(levels) <= MOST_GRID_LEVELS:
         return feature, np.arange(float(len(levels)))
-    grid = np.unique(model.landmarks[feature, 1:])
+    grid = np.unique(model.quantiles[feature, 1:])
     if np.isnan(grid).any():
         raise InvalidInput(
             "not_applicable", f"{quoted(name)} was empty in training, so nothing depends on it."
@@ -74,13 +76,13 @@ def partial_dependence(model: Model, name: str) -> PartialDependence:
         feature=spec.name,
         grid=[label_of(spec, value) for value in grid],
         classes=model.classes,
-        values=widened(mean_along(forest, feature, grid), model.target.n_classes).tolist(),
+        values=with_first_class(mean_along(forest, feature, grid), model.target.n_classes).tolist(),
     )
 
 
 def member_curves(model: Model, name: str) -> MemberCurves:
     feature, grid = grid_of(model, name)
-    matrix = np.tile(model.landmarks[:, 0], (len(grid), 1))
+    matrix = np.tile(model.quantiles[:, 0], (len(grid), 1))
     matrix[:, feature] = grid
     members = model.ensemble.each_member(matrix, min(model.n_members, MOST_CURVES))
     spec, bagged = model.schema.columns[feature], model.predict(matrix)

@@ -10,8 +10,8 @@ import numpy as np
 
 from service.errors import InvalidInput
 from service.forest.affine import multiply
-from service.forest.executor import blocks
 from service.settings import Settings
+from service.threads import blocks
 
 # Each of a feature's commonest levels gets a term. Rarer ones share the intercept.
 MOST_LEVEL_TERMS = 100

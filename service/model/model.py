@@ -8,13 +8,13 @@ import polars as pl
 
 from service.errors import InvalidInput
 from service.model.ensemble import Ensemble
-from service.model.intervals import LEAST_ROWS, Calibration
-from service.model.manifest import all_scores
-from service.model.report import Details, Label, Summary
+from service.model.file.manifest import all_scores
+from service.model.intervals import LEAST_ROWS, IntervalModel
+from service.model.reports import Details, Label, Summary
 from service.model.target import Target
-from service.tabular.encoding import Encoder
-from service.tabular.levels import spelled
-from service.tabular.schema import Schema
+from service.tabular.encoding.encoder import Encoder
+from service.tabular.encoding.schema import Schema
+from service.tabular.parsing.levels import spelled
 
 # Names, levels and findings, as Python objects.
 BYTES_PER_FEATURE, BYTES_PER_LEVEL, BYTES_PER_CELL, BYTES_PER_MODEL = 3_000, 300, 20, 100_000
@@ -28,11 +28,11 @@ class Model:
         schema: Schema,
         target: Target,
         ensemble: Ensemble,
-        calibration: Calibration | None,
-        landmarks: np.ndarray,
+        calibration: IntervalModel | None,
+        quantiles: np.ndarray,
     ) -> None:
         self.summary, self.details, self.schema, self.target = summary, details, schema, target
-        self.ensemble, self.calibration, self.landmarks = ensemble, calibration, landmarks
+        self.ensemble, self.calibration, self.quantiles = ensemble, calibration, quantiles
         self.classes = target.classes
         self.encoder = Encoder(schema)
         self.n_members = summary.params.n_estimators
@@ -62,7 +62,7 @@ class Model:
         means /= self.n_members
         if self.limits is not None:  # rounding must not carry a mean past what it is a mean of
             np.minimum(np.maximum(means, self.limits[0], out=means), self.limits[1], out=means)
-        return widened(means, self.target.n_classes)
+        return with_first_class(means, self.target.n_classes)
 
     def labels(self, outputs: np.ndarray) -> list[Any]:
         """The likeliest class, and of equals the first; or the number."""
@@ -95,11 +95,13 @@ class Model:
         step = max(1, (1 << 22) // (self.n_members * max(self.target.n_classes, 1)))
         for first in range(0, len(matrix), step):
             each = self.ensemble.each_member(matrix[first : first + step], self.n_members)
-            rows += [self.labels(members) for members in widened(each, self.target.n_classes)]
+            rows += [
+                self.labels(members) for members in with_first_class(each, self.target.n_classes)
+            ]
         return rows
 
 
-def widened(outputs: np.ndarray, n_classes: int, whole: float = 1.0) -> np.ndarray:
+def with_first_class(outputs: np.ndarray, n_classes: int, whole: float = 1.0) -> np.ndarray:
     """With the first of two classes, which members leave unsaid, put back on the last axis."""
     return np.concatenate((whole - outputs, outputs), axis=-1) if n_classes == 2 else outputs
 

@@ -1,159 +1,77 @@
-"""From the params that a job asks for to the values that it runs with."""
+"""The params as they are stored, in a model and in a job's row.
 
-import itertools
-import math
-from typing import NamedTuple
+Whatever a release has stored must stay valid here, so a new rule for users' input belongs in
+`training/request.py`.
+"""
 
-from pydantic import ValidationError
+from typing import Annotated, Literal
 
-from service.errors import InvalidInput, Notice
-from service.model.request import GridValue, JobRequest, Learner, Params, Task
-from service.settings import Settings
-from service.tabular.names import Names, quoted
+from pydantic import BaseModel, ConfigDict, Field
 
+Task = Literal["classification", "regression"]
+Criterion = Literal["gini", "entropy", "squared_error"]
+Learner = Literal["tree", "linear"]
+FeatureRule = Literal["sqrt", "log2", "third", "half", "all"]
 
-class Candidate(NamedTuple):
-    """One trial of a grid. A job without a grid has a single one."""
+LARGEST_COUNT = 2**31 - 1
+Count = Annotated[int, Field(ge=1, le=LARGEST_COUNT)]
+GridValue = bool | int | float | str | list[str] | dict[str, float] | None
 
-    grid_values: dict[str, GridValue]
-    params: Params
-
-
-def candidates_of(
-    request: JobRequest, task: Task, n_features: int, settings: Settings
-) -> list[Candidate]:
-    grid = request.grid or {}
-    if request.grid is not None:
-        check_grid(grid, settings)
-    candidates = []
-    for values in itertools.product(*grid.values()):
-        grid_values = dict(zip(grid, values, strict=True))
-        params = overridden(request.params, grid_values)
-        candidates.append(Candidate(grid_values, resolve(params, task, n_features, settings)))
-    return candidates
+LARGEST_SAMPLE_RATIO = 10
 
 
-def check_grid(grid: dict[str, list[GridValue]], settings: Settings) -> None:
-    for name in grid:
-        if name not in Params.model_fields:
-            nearest = Names(Params.model_fields).nearest(name)
-            known = f"The params are {', '.join(Params.model_fields)}."
-            hint = f"Did you mean {quoted(nearest)}?" if nearest else known
-            raise InvalidInput("invalid_grid", f"The grid names no param: {quoted(name)}. {hint}")
-    n_trials = math.prod(len(values) for values in grid.values())
-    if not grid or not n_trials:
-        raise InvalidInput("invalid_grid", "The grid needs a param, and a value for each param.")
-    if n_trials > settings.max_grid_trials:
-        raise InvalidInput(
-            "too_many_trials",
-            f"The grid has {n_trials:,} trials; the limit is {settings.max_grid_trials:,} "
-            "(FOREST_MAX_GRID_TRIALS). List fewer values.",
-        )
+class ModelParams(BaseModel):
+    """How the members of a model are sampled, grown and combined."""
 
+    model_config = ConfigDict(allow_inf_nan=False, frozen=True)
 
-def overridden(params: Params, grid_values: dict[str, GridValue]) -> Params:
-    values = params.model_dump()
-    if grid_values.keys() & {"max_features", "max_features_fraction"}:
-        values |= {"max_features": None, "max_features_fraction": None}
-    try:
-        return Params.model_validate(values | grid_values)
-    except ValidationError as error:
-        # A param that takes several types has a complaint for each.
-        place = error.errors()[0]["loc"][:1]
-        complaints = [each["msg"] for each in error.errors() if each["loc"][:1] == place]
-        message = "; or: ".join(dict.fromkeys(complaints)).removeprefix("Value error, ")
-        what = f"{place[0]} {quoted(grid_values.get(str(place[0])))}" if place else "a trial"
-        raise InvalidInput(
-            "invalid_grid", f"In the grid, {what} is not valid: {message}."
-        ) from None
-
-
-def resolve(params: Params, task: Task, n_features: int, settings: Settings) -> Params:
-    """Fill in every default but `min_samples_split: auto`, which takes trees to settle."""
-    classes = task == "classification"
-    criterion = params.criterion or ("gini" if classes else "squared_error")
-    if classes == (criterion == "squared_error"):
-        fitting = "'gini' or 'entropy'" if classes else "'squared_error'"
-        raise InvalidInput("invalid_param", f"For {task}, criterion must be {fitting}.")
-    unfit = {
-        "class_weight": params.class_weight is not None,
-        "stratify": params.stratify,
-        "voting": params.voting == "hard",
-    }
-    if not classes and any(unfit.values()):
-        name = next(name for name, given in unfit.items() if given)
-        raise InvalidInput(
-            "invalid_param", f"{name} applies to classes, and this job is a regression. Drop it."
-        )
-    if params.n_estimators > settings.max_members:
-        raise InvalidInput(
-            "too_many_members",
-            f"n_estimators is {params.n_estimators:,}; the limit is {settings.max_members:,} "
-            "(FOREST_MAX_MEMBERS).",
-        )
-    n_drawn = count_features(params, task, n_features)
-    resolved = {
-        "criterion": criterion,
-        "max_features": n_drawn if draws_features(params) else n_features,
-        "max_features_fraction": None,
-        "alpha": float(classes) if params.alpha is None else params.alpha,
-    }
-    return params.model_copy(update=resolved)
-
-
-def draws_features(params: Params) -> bool:
-    """A linear member has no splits to draw them at."""
-    return count_members(params, "tree") > 0 or params.feature_sampling == "tree"
-
-
-def count_features(params: Params, task: Task, n_features: int) -> int:
-    if params.max_features_fraction is not None:
-        # The small addition keeps 0.29 of 100 from falling to 28.
-        return max(1, int(params.max_features_fraction * n_features + 1e-9))
-    wanted = params.max_features or ("sqrt" if task == "classification" else "half")
-    if isinstance(wanted, str):
-        counts = {
-            "sqrt": math.isqrt(n_features),
-            "log2": n_features.bit_length() - 1,
-            "third": n_features // 3,
-            "half": (n_features + 1) // 2,
-            "all": n_features,
-        }
-        return max(1, counts[wanted])
-    if wanted > n_features:
-        raise InvalidInput(
-            "invalid_param",
-            f"max_features is {wanted}, but the job has {n_features} features. "
-            "Give a smaller count, or 'all'.",
-        )
-    return wanted
-
-
-def unused_params(request: JobRequest, candidates: list[Candidate]) -> list[Notice]:
-    """Params that were asked for, and that no member of any trial reads."""
-    everything = [candidate.params for candidate in candidates]
-    messages = []
-    if not any(count_members(params, "linear") for params in everything) and any(
-        params.degree > 1 for params in everything
-    ):
-        messages.append('degree has no effect on trees. For polynomials, set learners ["linear"].')
-    limits_features = (
-        request.params.max_features not in (None, "all", everything[0].max_features)
-        or request.params.max_features_fraction not in (None, 1)
-        or {"max_features", "max_features_fraction"} & set(request.grid or ())
+    n_estimators: Count = Field(100, description="The number of members.")
+    criterion: Criterion | None = Field(
+        None, description="By default `gini` for classes and `squared_error` for regression."
     )
-    if limits_features and not any(map(draws_features, everything)):
-        messages.append(
-            "Linear members have no splits, so they used every feature. "
-            "For max_features to apply, set feature_sampling to 'tree'."
-        )
-    return [Notice("unused_param", message) for message in messages]
+    max_features: Count | FeatureRule | None = Field(
+        None, description="Features per draw. By default `sqrt` for classes, else `half`."
+    )
+    max_features_fraction: Annotated[float, Field(gt=0, le=1)] | None = Field(
+        None, description="`max_features` as a share of the features."
+    )
+    feature_sampling: Literal["split", "tree"] = Field(
+        "split", description="Draw features anew at each node, or once per member."
+    )
+    feature_replacement: bool = Field(False, description="Draw features with replacement.")
+    bootstrap: bool = Field(True, description="Draw rows with replacement.")
+    max_samples: float = Field(
+        1.0,
+        gt=0,
+        le=LARGEST_SAMPLE_RATIO,
+        description="Rows drawn per member, as a ratio of the rows.",
+    )
+    stratify: bool = Field(False, description="Keep the class shares in each sample.")
+    max_depth: Count | None = None
+    min_samples_split: Annotated[int, Field(ge=2, le=LARGEST_COUNT)] | Literal["auto"] = Field(
+        "auto", description="Distinct rows that a node needs to be split. `auto` asks the OOB rows."
+    )
+    min_samples_leaf: Count = Field(1, description="Distinct rows that a leaf must hold.")
+    voting: Literal["soft", "hard"] = Field(
+        "soft", description="Average the members' probabilities, or count their votes."
+    )
+    class_weight: Literal["balanced"] | dict[str, Annotated[float, Field(ge=0)]] | None = Field(
+        None, description="`balanced`, or a weight per label; labels left out weigh 1."
+    )
+    learners: list[Learner] = Field(
+        ["tree"], min_length=1, max_length=100, description="Members take turns through this list."
+    )
+    degree: int = Field(1, ge=1, le=30, description="The polynomial degree of `linear` members.")
+    alpha: Annotated[float, Field(ge=0, le=1e12)] | None = Field(
+        None, description="The L2 penalty of `linear` members: 1 for classes, 0 for regression."
+    )
+    random_state: int = Field(0, ge=0, le=2**53 - 1)
 
 
-def learner_of(params: Params, index: int) -> Learner:
+def learner_of(params: ModelParams, index: int) -> Learner:
     return params.learners[index % len(params.learners)]
 
 
-def count_members(params: Params, learner: Learner) -> int:
+def count_members(params: ModelParams, learner: Learner) -> int:
     turns, rest = divmod(params.n_estimators, len(params.learners))
     return turns * params.learners.count(learner) + params.learners[:rest].count(learner)

@@ -8,11 +8,11 @@ from service.errors import InvalidInput, NotFound
 from service.forest.forest import Forest
 from service.forest.trees import leaf_numbers, unpack
 from service.model.explanation import label_of
-from service.model.model import Model, widened
+from service.model.model import Model, with_first_class
 from service.model.params import learner_of
-from service.model.report import ReadableTree, TreeNode
-from service.tabular.levels import spelled
-from service.tabular.schema import ColumnSpec
+from service.model.reports import ReadableTree, TreeNode
+from service.tabular.encoding.schema import ColumnSpec
+from service.tabular.parsing.levels import spelled
 
 MOST_NODES, MOST_VALUES = 100_000, 1_000_000
 MOST_LEVELS_IN_A_RULE, DEEPEST_INDENT = 12, 100
@@ -39,7 +39,9 @@ def readable_tree(model: Model, index: int, depth: int) -> ReadableTree:
             depths += [level + 1] * 2
         check_size(len(shown), len(shown) * forest.width)
     ids = {int(position): number for number, position in enumerate(shown)}
-    values = widened(node_values(forest, words, lefts, weights, shown), model.target.n_classes)
+    values = with_first_class(
+        node_values(forest, words, lefts, weights, shown), model.target.n_classes
+    )
     predictions = model.labels(values)
 
     nodes, n_values = [], values.size

@@ -8,13 +8,13 @@ import polars as pl
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from service.errors import InvalidInput, Notice
-from service.model.report import Label
-from service.model.request import Task
+from service.model.params import Task
+from service.model.reports import Label
 from service.settings import Settings
-from service.tabular.encoding import Encoder
-from service.tabular.levels import spelled
+from service.tabular.encoding.encoder import Encoder
+from service.tabular.encoding.schema import Schema
 from service.tabular.names import Names, quoted
-from service.tabular.schema import Schema
+from service.tabular.parsing.levels import spelled
 from service.tabular.table import Column, Table
 
 MOST_CLASS_LIKE_INTEGERS = 20

@@ -120,7 +120,7 @@ class Blobs:
             for blob_id in ids:
                 self._purge(blob_id)
 
-    def sweep(self) -> int:
+    def remove_orphans(self) -> int:
         """Free what killed writers and deleters left behind. Returns the number of blobs."""
         with self._database.read() as connection:
             ids = connection.scalars(

@@ -10,7 +10,6 @@ from sqlalchemy import ColumnElement, Connection, func, insert, select, update
 from service.errors import Busy
 from service.store.aliases import check_alias_name
 from service.store.database import Database
-from service.store.doorbell import ring
 from service.store.records import (
     UNFINISHED,
     JobRecord,
@@ -23,6 +22,7 @@ from service.store.records import (
     to_record,
 )
 from service.store.tables import DatasetRow, JobRow, new_id
+from service.store.wakeup import ring
 
 COLUMNS = columns_of(JobRecord, JobRow)
 DURATION_BOUNDS = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 3600.0)

@@ -12,10 +12,10 @@ from sqlalchemy import Connection, and_, or_, select, update
 from service.errors import ServiceError
 from service.store.aliases import Aliases
 from service.store.database import Database
-from service.store.doorbell import FileDoorbell, PostgresDoorbell, ring
 from service.store.models import Models, NewModel
 from service.store.records import Json
 from service.store.tables import JobRow
+from service.store.wakeup import FileWakeup, PostgresWakeup, ring
 
 MAX_ATTEMPTS = 3
 WORKER_LOST = ServiceError(
@@ -48,8 +48,8 @@ class Leases:
         self._models = models
         self._aliases = aliases
 
-    def doorbell(self) -> FileDoorbell | PostgresDoorbell:
-        return (FileDoorbell if self._database.is_sqlite else PostgresDoorbell)(self._database)
+    def wakeup(self) -> FileWakeup | PostgresWakeup:
+        return (FileWakeup if self._database.is_sqlite else PostgresWakeup)(self._database)
 
     def claim(self, worker: str) -> Lease | None:
         """Take the oldest job that is queued, or whose lease has run out."""

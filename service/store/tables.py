@@ -18,10 +18,12 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
+from service.settings import NAME_PATTERN
+
 # The newest migration. Naming it here spares an up-to-date start the import of Alembic.
 REVISION = "0001"
 
-KEY_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
+KEY_PATTERN = re.compile(NAME_PATTERN)
 ID_BYTES = 10
 
 # SQLite numbers rows by itself only in a column declared INTEGER, which holds 64 bits there.

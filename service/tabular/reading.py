@@ -8,29 +8,29 @@ import polars as pl
 
 from service.errors import InvalidInput, Notice
 from service.settings import Settings
-from service.tabular.body import Body
 from service.tabular.cells import Block, Dictionary, Grid, Place, mostly_distinct
-from service.tabular.collecting import Collector
-from service.tabular.delimited import delimited_grid
-from service.tabular.formats import find_format, no_rows
-from service.tabular.header import column_names, find_header
-from service.tabular.identifiers import is_identifier
-from service.tabular.inference import Inference, TextColumn, survey
-from service.tabular.json_rows import json_grid
+from service.tabular.formats.delimited import delimited_grid
+from service.tabular.formats.detection import find_format, no_rows
+from service.tabular.formats.json_rows import json_grid
+from service.tabular.formats.parquet import ParquetFile
+from service.tabular.formats.source import Content, Source, threads_for
+from service.tabular.formats.workbook import workbook_grid
+from service.tabular.inference.collecting import Collector
+from service.tabular.inference.identifiers import is_identifier
+from service.tabular.inference.kinds import Inference, TextColumn, survey
+from service.tabular.inference.profile import Typed, number_columns, time_column
+from service.tabular.layout.body import Body
+from service.tabular.layout.header import column_names, find_header
+from service.tabular.layout.totals import holds_sums
 from service.tabular.limits import check_cells
-from service.tabular.missing import Missing
 from service.tabular.names import Names, listed, quoted, tidy
-from service.tabular.numbers import EXACT_INTEGERS
 from service.tabular.options import Conventions, DecimalMark, ReadOptions
-from service.tabular.parallel import mapped, threads_for
-from service.tabular.parquet import ParquetFile
-from service.tabular.profile import Typed, number_columns, time_column
-from service.tabular.series import as_numbers, as_texts, as_times, is_number
-from service.tabular.source import Content, Source
+from service.tabular.parsing.missing import Missing
+from service.tabular.parsing.numbers import EXACT_INTEGERS
+from service.tabular.parsing.series import as_numbers, as_texts, as_times, is_number
+from service.tabular.parsing.vocabulary import Vocabulary
 from service.tabular.table import Table
-from service.tabular.totals import holds_sums
-from service.tabular.vocabulary import Vocabulary
-from service.tabular.workbook import workbook_grid
+from service.threads import on_threads
 
 
 @dataclass
@@ -221,12 +221,16 @@ def _type_texts(draft: _Draft, options: ReadOptions) -> None:
 
     positions = sorted([*draft.codes, *draft.texts])
     numeric = {}
-    for position, result in zip(positions, mapped(judge, positions, draft.threads), strict=True):
+    for position, result in zip(
+        positions, list(on_threads(judge, positions, draft.threads)), strict=True
+    ):
         if isinstance(result, TextColumn):
             numeric[position] = result
         else:
             draft.typed[position] = result
     mark = draft.mark = inference.decimal_mark(list(numeric.values()), draft.mark, draft.delimiter)
-    values = mapped(lambda column: inference.numbers(column, mark), numeric.values(), draft.threads)
+    values = list(
+        on_threads(lambda column: inference.numbers(column, mark), numeric.values(), draft.threads)
+    )
     draft.numbers.update(zip(numeric, values, strict=True))
     draft.warnings += inference.warnings()

@@ -9,13 +9,13 @@ from functools import partial
 from typing import TypeVar
 
 from service.errors import ServiceError, Unavailable
-from service.model.request import JobRequest
-from service.model.training import train
 from service.settings import Settings
 from service.store.leases import Lease, LeaseLost
 from service.store.models import NewModel
 from service.store.store import Store
 from service.tabular.table import StoredTable
+from service.training.job import train
+from service.training.request import JobSpec
 from service.worker.dask_executor import connect
 from service.worker.heartbeat import Heartbeat, ShuttingDown
 
@@ -23,9 +23,9 @@ log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
-# New jobs ring the doorbell; this pace is for leases that run out.
+# A new job wakes the worker; this pace is for leases that run out.
 IDLE_SECONDS = 0.5
-SWEEP_SECONDS = 30
+CLEANING_SECONDS = 30
 RETRY_SECONDS = 1.0
 # How long a finished model is held in memory, waiting for the database or for disk space.
 PATIENCE_SECONDS = 600
@@ -46,7 +46,7 @@ class Worker:
         self._store = store
         self._settings = settings
         self._abandon = abandon
-        self._next_sweep = 0.0
+        self._next_cleaning = 0.0
 
     def stop(self) -> None:
         """Safe in a signal handler. A running job goes back to the queue."""
@@ -54,12 +54,12 @@ class Worker:
 
     def run(self) -> None:
         failing = False
-        with closing(self._store.leases.doorbell()) as doorbell:
+        with closing(self._store.leases.wakeup()) as wakeup:
             while not self.stopping:
                 try:
-                    self._sweep_if_due()
+                    self._clean_if_due()
                     if not self.run_next():
-                        doorbell.wait(IDLE_SECONDS)
+                        wakeup.wait(IDLE_SECONDS)
                     failing = False
                 except ServiceError as error:
                     if not failing:
@@ -98,7 +98,7 @@ class Worker:
             read = partial(self._store.datasets.parquet, dataset_id)
             return StoredTable(self._persist(read, heartbeat))
 
-        request = JobRequest.model_validate(lease.request)
+        request = JobSpec.model_validate(lease.request)
         with ExitStack() as stack:
             executor = None
             if self._settings.dask_scheduler:
@@ -140,12 +140,12 @@ class Worker:
             heartbeat.check()
             # What fills the disk may be a killed writer's chunks, and this may be the only worker.
             with suppress(Unavailable):
-                self._sweep_if_due()
+                self._clean_if_due()
 
-    def _sweep_if_due(self) -> None:
-        if time.monotonic() > self._next_sweep:
-            self._next_sweep = time.monotonic() + SWEEP_SECONDS
-            self._store.blobs.sweep()
+    def _clean_if_due(self) -> None:
+        if time.monotonic() > self._next_cleaning:
+            self._next_cleaning = time.monotonic() + CLEANING_SECONDS
+            self._store.blobs.remove_orphans()
 
     def _settle(self, lease: Lease, reason: Exception) -> None:
         """Record why an attempt ended without a model."""

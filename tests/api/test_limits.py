@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from service.api.lanes import Lanes
+from service.api.thread_pools import ThreadPools
 from service.errors import Busy
 from service.settings import Settings
 from tests.api.calls import customers, finish, ok, parquet, post, predict, refused, submit, upload
@@ -147,19 +147,19 @@ def test_a_job_past_its_size_or_time_fails_alone(processes):
 def test_heavy_work_is_bounded_and_leaves_predictions_their_threads():
     release = threading.Event()
 
-    async def run(lanes):
-        heavy = [asyncio.create_task(lanes.analysis.run(release.wait, 30)) for _ in range(3)]
+    async def run(pools):
+        heavy = [asyncio.create_task(pools.analysis.run(release.wait, 30)) for _ in range(3)]
         await asyncio.sleep(0)
         with pytest.raises(Busy, match="FOREST_MAX_WAITING_REQUESTS"):
-            await lanes.analysis.run(int)
-        assert await lanes.prediction.run(int, "1") == await lanes.files.run(int, "1") == 1
+            await pools.analysis.run(int)
+        assert await pools.prediction.run(int, "1") == await pools.files.run(int, "1") == 1
         assert not any(task.done() for task in heavy)
         release.set()
         assert await asyncio.gather(*heavy) == [True] * 3
-        assert await lanes.analysis.run(int) == 0
+        assert await pools.analysis.run(int) == 0
 
-    with closing(Lanes(Settings(max_heavy_requests=1, max_waiting_requests=2))) as lanes:
-        asyncio.run(run(lanes))
+    with closing(ThreadPools(Settings(max_heavy_requests=1, max_waiting_requests=2))) as pools:
+        asyncio.run(run(pools))
 
 
 def test_the_manual_has_a_row_for_every_setting_and_no_other():

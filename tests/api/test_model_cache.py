@@ -8,7 +8,7 @@ from sqlalchemy import event
 
 from service.api.backend import Backend
 from service.errors import NotFound
-from service.model.archive import load_model
+from service.model.file.archive import load_model
 from service.settings import Settings
 from service.store.models import NewModel
 from tests.api.calls import finish, ok, post, predict, refused, submit
@@ -22,7 +22,7 @@ def backend(tmp_path, model_files):
     """Its cache has room for two classifiers."""
     room = 2 * load_model(model_files[0], Settings()).nbytes
     backend = Backend(Settings(database_url=f"sqlite:///{tmp_path}/forest.db", cache_bytes=room))
-    with closing(backend.store), closing(backend.lanes):
+    with closing(backend.store), closing(backend.pools):
         backend.store.migrate()
         yield backend
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from service.forest.bagging import MemberParams, TrainingData, Workspaces, draw_member, grow_member
 from service.forest.binning import bin_matrix
-from service.forest.criteria import ENTROPY, GINI, SQUARED_ERROR
 from service.forest.forest import Forest
+from service.forest.growing.criteria import ENTROPY, GINI, SQUARED_ERROR
+from service.forest.growing.splitting import TreeParams
 from service.forest.levels import order_offsets
-from service.forest.members import Ground, Recipe, Workspaces, draw_member, grow_member
 from service.forest.sampling import population_of, sample_sizes
-from service.forest.splitting import Rules
 from service.forest.trees import LEAF, MISSING_GOES_RIGHT, RIGHT_COMES_FIRST
 
 TASKS = [(SQUARED_ERROR, 0), (GINI, 2), (ENTROPY, 2), (GINI, 5), (ENTROPY, 11)]
@@ -47,36 +47,38 @@ def random_table(seed, n_rows, n_classes, weighted=False):
     return Table(np.column_stack(columns).astype(float), n_levels, targets.astype(float), weights)
 
 
-def rules_for(criterion, n_classes, **changes):
-    return Rules(criterion, n_classes, 7, False, 2**31 - 1, 2, 1, False)._replace(**changes)
+def params_for(criterion, n_classes, **changes):
+    return TreeParams(criterion, n_classes, 7, False, 2**31 - 1, 2, 1, False)._replace(**changes)
 
 
-def plant(table, rules, seed=0, ratio=1.0, replace=True):
+def plant(table, tree_params, seed=0, ratio=1.0, replace=True):
     binned, _ = bin_matrix(table.matrix, table.n_levels, 1)
-    labels = table.targets if rules.n_classes else None
+    labels = table.targets if tree_params.n_classes else None
     population = population_of(table.weights, labels, None, False)
     offsets, spaces = (
         order_offsets(table.n_levels),
-        Workspaces(*table.matrix.shape, rules.n_classes),
+        Workspaces(*table.matrix.shape, tree_params.n_classes),
     )
-    ground = Ground(binned, offsets, table.targets, table.weights, population, spaces)
-    return ground, Recipe(seed, sample_sizes(population, ratio), replace, 0, rules)
+    data = TrainingData(binned, offsets, table.targets, table.weights, population, spaces)
+    return data, MemberParams(seed, sample_sizes(population, ratio), replace, 0, tree_params)
 
 
-def grow_each(ground, recipe, n_trees):
+def grow_each(data, member_params, n_trees):
     """Each tree, with its sample."""
-    with ground.workspaces.borrow() as workspace:
+    with data.workspaces.borrow() as workspace:
         for index in range(n_trees):
-            draw = draw_member(workspace, ground, recipe, index)
+            draw = draw_member(workspace, data, member_params, index)
             sample = copy.deepcopy(draw.sample)
-            yield grow_member(workspace, ground, recipe, draw), sample
+            yield grow_member(workspace, data, member_params, draw), sample
 
 
-def grow_forest(table, rules, n_trees=1, **sampling):
+def grow_forest(table, tree_params, n_trees=1, **sampling):
     """The forest, and each tree's sample."""
-    ground, recipe = plant(table, rules, **sampling)
-    grown, samples = zip(*grow_each(ground, recipe, n_trees), strict=True)
-    return Forest.join([each.tree for each in grown], ground.binned.bins, rules.n_classes), samples
+    data, member_params = plant(table, tree_params, **sampling)
+    grown, samples = zip(*grow_each(data, member_params, n_trees), strict=True)
+    return Forest.join(
+        [each.tree for each in grown], data.binned.bins, tree_params.n_classes
+    ), samples
 
 
 @dataclass
@@ -151,13 +153,13 @@ def gain(criterion, targets, weights, left):
     return impurity(criterion, targets, weights) - sides
 
 
-def best_gain(rules, columns, targets, weights):
+def best_gain(tree_params, columns, targets, weights):
     """Over every threshold of every column, with missing values on either side; or None."""
     gains = []
     for column in columns:
         missing = np.isnan(column)
         for threshold in [-np.inf, *np.unique(column[~missing])]:
             for left in (column <= threshold, (column <= threshold) | missing)[: 1 + missing.any()]:
-                if rules.min_leaf <= left.sum() <= len(left) - rules.min_leaf:
-                    gains.append(gain(rules.criterion, targets, weights, left))
+                if tree_params.min_leaf <= left.sum() <= len(left) - tree_params.min_leaf:
+                    gains.append(gain(tree_params.criterion, targets, weights, left))
     return max(gains, default=None)

@@ -54,5 +54,5 @@ def test_landmarks_give_a_typical_value_then_the_values_or_their_quantiles():
 
 def test_the_typical_value_is_missing_where_most_values_are():
     matrix = np.array([[1, 1, 1], [1, np.nan, np.nan], [np.nan] * 3, [np.nan] * 3])
-    _, landmarks = bin_matrix(matrix, np.array([0, 0, 2], np.int32), 1)
-    np.testing.assert_array_equal(landmarks[:, :2], [[1, 1], [np.nan, 1], [np.nan, 1]])
+    _, quantiles = bin_matrix(matrix, np.array([0, 0, 2], np.int32), 1)
+    np.testing.assert_array_equal(quantiles[:, :2], [[1, 1], [np.nan, 1], [np.nan, 1]])

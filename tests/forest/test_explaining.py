@@ -4,10 +4,10 @@ import math
 import numpy as np
 import pytest
 
-from service.forest.criteria import GINI
 from service.forest.dependence import mean_along
+from service.forest.growing.criteria import GINI
 from service.forest.shapley import mean_prediction, shapley_values
-from tests.forest.reference import TASKS, Table, grow_forest, nested, random_table, rules_for
+from tests.forest.reference import TASKS, Table, grow_forest, nested, params_for, random_table
 
 
 def brute_force_shapley(roots, row):
@@ -29,8 +29,8 @@ def brute_force_shapley(roots, row):
 
 @pytest.mark.parametrize(("criterion", "n_classes"), TASKS[:2] + TASKS[3:4])
 def test_shap_values_are_the_shapley_values_of_the_trees(criterion, n_classes):
-    rules = rules_for(criterion, n_classes, max_features=2)
-    forest, _ = grow_forest(random_table(8, 60, n_classes, weighted=True), rules, n_trees=3)
+    tree_params = params_for(criterion, n_classes, max_features=2)
+    forest, _ = grow_forest(random_table(8, 60, n_classes, weighted=True), tree_params, n_trees=3)
     matrix = random_table(9, 35, n_classes).matrix
     matrix[0] = np.nan
     contributions = shapley_values(forest, matrix, threads=2)
@@ -45,7 +45,7 @@ def test_shap_values_add_up_on_paths_of_many_features():
     random = np.random.default_rng(0)
     matrix = (random.random((200, 60)) < 0.02).astype(float)
     table = Table(matrix, np.zeros(60, np.int32), random.integers(0, 2, 200) * 1.0, np.ones(200))
-    forest, _ = grow_forest(table, rules_for(GINI, 2))
+    forest, _ = grow_forest(table, params_for(GINI, 2))
     assert forest.depths[0] > 32
     total = mean_prediction(forest) + shapley_values(forest, matrix[:4], 1).sum(axis=1)
     np.testing.assert_allclose(total, forest.sums(matrix[:4]), atol=1e-11)
@@ -56,8 +56,8 @@ def test_shap_values_add_up_on_paths_of_many_features():
 def test_partial_dependence_is_the_expectation_given_one_feature(
     criterion, n_classes, feature, grid
 ):
-    rules = rules_for(criterion, n_classes, max_features=2)
-    forest, _ = grow_forest(random_table(10, 80, n_classes), rules, n_trees=3)
+    tree_params = params_for(criterion, n_classes, max_features=2)
+    forest, _ = grow_forest(random_table(10, 80, n_classes), tree_params, n_trees=3)
     roots = nested(forest)
     expected = [
         np.mean([root.expectation({feature: value}, {feature}) for root in roots], axis=0)

@@ -3,24 +3,24 @@
 import numpy as np
 import pytest
 
-from service.forest.criteria import GINI
 from service.forest.forest import checked_forest
+from service.forest.growing.criteria import GINI
 from service.forest.shapley import mean_prediction, shapley_values
 from tests.forest.reference import (
     TASKS,
     Table,
     grow_each,
     grow_forest,
+    params_for,
     plant,
     random_table,
-    rules_for,
 )
 
 
 def check_fits_exactly(table, criterion, n_classes):
     """A full tree on every row gives each its own target, and its SHAP values add up to that."""
-    rules = rules_for(criterion, n_classes)
-    grown, _ = grow_forest(table, rules, replace=False)
+    tree_params = params_for(criterion, n_classes)
+    grown, _ = grow_forest(table, tree_params, replace=False)
     forest = checked_forest(grown.trees, grown.bins, 1, n_classes)
     sums = forest.sums(table.matrix)
     assert (sums.argmax(axis=1) if n_classes > 2 else sums[:, 0]).tolist() == table.targets.tolist()
@@ -50,11 +50,13 @@ def test_weights_eleven_orders_apart_lose_no_row(criterion, n_classes):
 @pytest.mark.parametrize(("criterion", "n_classes"), TASKS[:2] + TASKS[3:4])
 def test_a_used_workspace_grows_the_same_bits_as_a_fresh_one(criterion, n_classes):
     def last_tree(*settings):
-        ground, recipe = plant(table, rules_for(criterion, n_classes))
+        data, member_params = plant(table, params_for(criterion, n_classes))
         for ratio, changes in settings:
-            sizes = (recipe.sample_sizes * ratio).astype(np.int64)
-            changed = recipe._replace(sample_sizes=sizes, rules=recipe.rules._replace(**changes))
-            ((grown, _),) = grow_each(ground, changed, 1)
+            sizes = (member_params.sample_sizes * ratio).astype(np.int64)
+            changed = member_params._replace(
+                sample_sizes=sizes, tree_params=member_params.tree_params._replace(**changes)
+            )
+            ((grown, _),) = grow_each(data, changed, 1)
         return [array.tobytes() for array in (*grown.tree, *grown[1:])]
 
     table, wanted = random_table(5, 120, n_classes, weighted=True), (0.4, {"max_features": 2})

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from service.forest.criteria import GINI, SQUARED_ERROR
+from service.forest.growing.criteria import GINI, SQUARED_ERROR
 from tests.forest.reference import (
     TASKS,
     Table,
@@ -9,34 +9,36 @@ from tests.forest.reference import (
     gain,
     grow_forest,
     nested,
+    params_for,
     random_table,
-    rules_for,
 )
 
 
-def check_node(node, table, rules, level_ranks, rows, weights, depth=0):
+def check_node(node, table, tree_params, level_ranks, rows, weights, depth=0):
     """The node's split is a best one, and a leaf had a reason to stop and holds the right value."""
     matrix, targets = table.matrix[rows], table.targets[rows]
     columns = matrix.T.copy()
     seen = ~np.isnan(columns[3])
     columns[3, seen] = level_ranks[columns[3, seen].astype(int)]
-    may_split = len(rows) >= rules.min_split and depth < rules.max_depth and np.ptp(targets) > 0
-    best = best_gain(rules, columns, targets, weights) if may_split else None
+    may_split = (
+        len(rows) >= tree_params.min_split and depth < tree_params.max_depth and np.ptp(targets) > 0
+    )
+    best = best_gain(tree_params, columns, targets, weights) if may_split else None
     assert node.weight == pytest.approx(weights.sum())
     if not node.children:
         assert best is None
         value = [np.average(targets, weights=weights)]
-        if rules.n_classes > 2:
-            value = np.bincount(targets.astype(int), weights, rules.n_classes) / weights.sum()
+        if tree_params.n_classes > 2:
+            value = np.bincount(targets.astype(int), weights, tree_params.n_classes) / weights.sum()
         assert node.value == pytest.approx(value)
         return
     left = np.array([node.child_for(row) is node.children[0] for row in matrix])
-    assert gain(rules.criterion, targets, weights, left) == pytest.approx(best, abs=1e-9)
-    assert rules.min_leaf <= left.sum() <= len(left) - rules.min_leaf
+    assert gain(tree_params.criterion, targets, weights, left) == pytest.approx(best, abs=1e-9)
+    assert tree_params.min_leaf <= left.sum() <= len(left) - tree_params.min_leaf
     if not np.isnan(columns[node.feature]).any():
         assert node.missing_right == (left.sum() < len(left) / 2)
     for child, side in zip(node.children, (left, ~left), strict=True):
-        check_node(child, table, rules, level_ranks, rows[side], weights[side], depth + 1)
+        check_node(child, table, tree_params, level_ranks, rows[side], weights[side], depth + 1)
 
 
 @pytest.mark.parametrize(("criterion", "n_classes"), TASKS)
@@ -53,11 +55,11 @@ def test_every_split_is_the_best_that_a_slow_search_finds(
     criterion, n_classes, n_rows, weighted, limits
 ):
     table = random_table(n_rows + n_classes, n_rows, n_classes, weighted)
-    rules = rules_for(criterion, n_classes, **limits)
-    forest, (sample,) = grow_forest(table, rules)
+    tree_params = params_for(criterion, n_classes, **limits)
+    forest, (sample,) = grow_forest(table, tree_params)
     (root,) = nested(forest)
     assert root.children
-    check_node(root, table, rules, forest.level_ranks(0, 3), sample.rows, sample.weights)
+    check_node(root, table, tree_params, forest.level_ranks(0, 3), sample.rows, sample.weights)
 
 
 def one_column(values, targets):
@@ -70,7 +72,7 @@ def one_column(values, targets):
 def test_a_step_among_many_values_is_found_exactly_in_a_few_splits():
     values = np.arange(3_000)
     table = one_column(values, values >= 1_234)
-    forest, _ = grow_forest(table, rules_for(GINI, 2), replace=False)
+    forest, _ = grow_forest(table, params_for(GINI, 2), replace=False)
     assert forest.sums(table.matrix)[:, 0].tolist() == table.targets.tolist()
     assert 1_233.5 in forest.bins.thresholds
     assert forest.depths[0] <= 3
@@ -79,7 +81,7 @@ def test_a_step_among_many_values_is_found_exactly_in_a_few_splits():
 def test_a_threshold_lies_midway_between_the_ranks_on_its_sides():
     table = one_column([1, 2, 3, 4, 5, 6], [0, 0, 0, 0, 0, 1])
     table.weights[1:5] = 0
-    forest, _ = grow_forest(table, rules_for(GINI, 2), replace=False)
+    forest, _ = grow_forest(table, params_for(GINI, 2), replace=False)
     assert forest.bins.thresholds.tolist() == [3.5]
 
 
@@ -87,7 +89,7 @@ def test_a_large_offset_in_the_target_changes_no_split():
     table = random_table(1, 120, 0)
     table = table._replace(targets=np.round(table.targets * 64) / 64)
     shifted = table._replace(targets=table.targets + 2.0**40)
-    near, far = (grow_forest(each, rules_for(SQUARED_ERROR, 0))[0] for each in (table, shifted))
+    near, far = (grow_forest(each, params_for(SQUARED_ERROR, 0))[0] for each in (table, shifted))
     assert near.trees.cuts.tolist() == far.trees.cuts.tolist()
     assert far.trees.values - 2.0**40 == pytest.approx(near.trees.values, abs=1e-3)
 
@@ -103,7 +105,7 @@ def test_a_size_limit_gives_the_top_of_the_full_tree(criterion, n_classes):
 
     table = random_table(2, 200, n_classes)
     small, full = (
-        grow_forest(table, rules_for(criterion, n_classes, max_features=2, min_split=size))[0]
+        grow_forest(table, params_for(criterion, n_classes, max_features=2, min_split=size))[0]
         for size in (16, 2)
     )
     assert 3 < len(small.trees.kinds) < len(full.trees.kinds)
@@ -115,8 +117,8 @@ def test_constant_features_do_not_use_up_the_draw(replace_features):
     values = np.arange(40.0)
     matrix = np.column_stack([np.zeros((40, 30)), values, np.full((40, 30), np.nan)])
     table = Table(matrix, np.zeros(61, np.int32), values % 2, np.ones(40))
-    rules = rules_for(GINI, 2, max_features=1, replace_features=replace_features)
-    forest, _ = grow_forest(table, rules, replace=False)
+    tree_params = params_for(GINI, 2, max_features=1, replace_features=replace_features)
+    forest, _ = grow_forest(table, tree_params, replace=False)
     assert forest.sums(matrix)[:, 0].tolist() == table.targets.tolist()
 
 
@@ -125,8 +127,10 @@ def test_features_are_drawn_with_the_stated_odds(replace_features, chance):
     targets = np.arange(16.0) % 2
     matrix = np.column_stack([np.arange(16.0) // 2] * 3 + [targets])
     table = Table(matrix, np.zeros(4, np.int32), targets, np.ones(16))
-    rules = rules_for(GINI, 2, max_features=3, max_depth=1, replace_features=replace_features)
-    forest, _ = grow_forest(table, rules, n_trees=600, replace=False)
+    tree_params = params_for(
+        GINI, 2, max_features=3, max_depth=1, replace_features=replace_features
+    )
+    forest, _ = grow_forest(table, tree_params, n_trees=600, replace=False)
     assert (forest.trees.features == 3).mean() == pytest.approx(chance, abs=0.06)
 
 
@@ -134,7 +138,7 @@ def test_features_are_drawn_with_the_stated_odds(replace_features, chance):
 def test_a_hard_leaf_gives_its_whole_vote_to_the_first_likeliest_class(n_classes):
     table = random_table(3, 150, n_classes)
     soft, hard = (
-        grow_forest(table, rules_for(GINI, n_classes, min_split=12, hard=hard))[0].sums(
+        grow_forest(table, params_for(GINI, n_classes, min_split=12, hard=hard))[0].sums(
             table.matrix
         )
         for hard in (False, True)

@@ -1,13 +1,13 @@
 import numpy as np
 
-from service.forest.criteria import SQUARED_ERROR
-from tests.forest.reference import Table, grow_forest, rules_for
+from service.forest.growing.criteria import SQUARED_ERROR
+from tests.forest.reference import Table, grow_forest, params_for
 
 
 def level_ranks(codes, n_levels, targets, weights=None):
     weights = np.ones(len(codes)) if weights is None else weights
     table = Table(codes[:, None] * 1.0, np.array([n_levels], np.int32), targets, weights)
-    forest, _ = grow_forest(table, rules_for(SQUARED_ERROR, 0, max_depth=1), replace=False)
+    forest, _ = grow_forest(table, params_for(SQUARED_ERROR, 0, max_depth=1), replace=False)
     return forest.level_ranks(0, 0).tolist()
 
 

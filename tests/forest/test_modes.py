@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.forest.reference import TASKS, grow_forest, random_table, rules_for
+from tests.forest.reference import TASKS, grow_forest, params_for, random_table
 
 HERE = Path(__file__)
 MODES = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CPU_NAME": "generic", "NUMBA_DISABLE_JIT": "1"}
@@ -19,7 +19,9 @@ def fingerprint():
     for criterion, n_classes in TASKS:
         table = random_table(0, 450, n_classes)
         table = table._replace(weights=table.weights / (1 + table.matrix[:, 0] ** 2))
-        forest, _ = grow_forest(table, rules_for(criterion, n_classes, max_features=3, min_split=9))
+        forest, _ = grow_forest(
+            table, params_for(criterion, n_classes, max_features=3, min_split=9)
+        )
         for array in (*forest.trees, forest.sums(table.matrix)):
             digest.update(array.tobytes())
     return digest.hexdigest()

@@ -3,13 +3,13 @@ import pytest
 
 from service.forest.binning import rank_rows
 from service.forest.shuffling import shuffle_losses
-from tests.forest.reference import TASKS, grow_forest, nested, random_table, rules_for
+from tests.forest.reference import TASKS, grow_forest, nested, params_for, random_table
 
 
 @pytest.mark.parametrize(("criterion", "n_classes"), TASKS)
 def test_predictions_equal_a_recursive_walk_whatever_the_batch(criterion, n_classes):
-    rules = rules_for(criterion, n_classes, max_features=2, min_split=6)
-    forest, _ = grow_forest(random_table(4, 70, n_classes), rules, n_trees=4)
+    tree_params = params_for(criterion, n_classes, max_features=2, min_split=6)
+    forest, _ = grow_forest(random_table(4, 70, n_classes), tree_params, n_trees=4)
     matrix = random_table(5, 600, n_classes).matrix
     matrix[::7, :3] = np.nan
     matrix[1, 0], matrix[2, 0], matrix[3, 0] = 1e308, -1e308, forest.bins.thresholds[0]
@@ -24,7 +24,7 @@ def test_predictions_equal_a_recursive_walk_whatever_the_batch(criterion, n_clas
 
 @pytest.mark.parametrize(("criterion", "n_classes"), TASKS[:2] + TASKS[3:4])
 def test_shuffle_losses_equal_predicting_each_shuffled_table(criterion, n_classes):
-    forest, _ = grow_forest(random_table(6, 120, n_classes), rules_for(criterion, n_classes))
+    forest, _ = grow_forest(random_table(6, 120, n_classes), params_for(criterion, n_classes))
     matrix, _, targets, weights = random_table(7, 80, n_classes, weighted=True)
     truth = targets[:, None] == np.arange(n_classes) if n_classes > 2 else targets[:, None]
     rows = np.arange(80, dtype=np.int32)

@@ -7,9 +7,9 @@ only to add a variant or a format version; it leaves the files that exist as the
 import json
 from pathlib import Path
 
-from service.model.archive import FORMAT_VERSION
 from service.model.explanation import explain
-from tests.model.harness import fit, mixed_table, stored
+from service.model.file.archive import FORMAT_VERSION
+from tests.training.harness import fit, mixed_table, stored
 
 FOLDER = Path(__file__).parent / "models"
 # The number of classes, and the job's fields.

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.model.harness import fit, signal_table
+from tests.training.harness import fit, signal_table
 
 
 def table_with_levels():

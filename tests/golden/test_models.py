@@ -3,10 +3,10 @@ import json
 import numpy as np
 import pytest
 
-from service.model.archive import FORMAT_VERSION, load_model
+from service.model.file.archive import FORMAT_VERSION, load_model
 from tests.golden.make_models import FOLDER, VARIANTS, answers_of
 from tests.model.exercise import exercise
-from tests.model.harness import SETTINGS
+from tests.training.harness import SETTINGS
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))

@@ -7,7 +7,7 @@ import orjson
 
 from service.errors import InvalidInput
 from service.model.explanation import explain, explanation_work, member_curves, partial_dependence
-from service.model.onnx_export import to_onnx
+from service.model.file.onnx_export import to_onnx
 from service.model.readable import readable_tree
 
 

@@ -10,7 +10,7 @@ from pytest import approx
 from service.errors import InvalidInput, NotFound
 from service.model.explanation import explain, member_curves, partial_dependence
 from service.model.readable import readable_tree
-from tests.model.harness import fit, mixed_table, repeated, stored
+from tests.training.harness import fit, mixed_table, repeated, stored
 
 
 def explained(outcome, rows):

@@ -4,8 +4,9 @@ import pytest
 from pytest import approx
 
 from service.errors import InvalidInput
-from service.model.intervals import CHANCES, weighted_quantiles
-from tests.model.harness import fit, signal_table
+from service.model.intervals import CHANCES
+from service.training.intervals import weighted_quantiles
+from tests.training.harness import fit, signal_table
 
 
 def coverage(intervals, targets, weights=None):

@@ -69,10 +69,10 @@ def test_a_killed_writer_is_swept_once_it_has_expired(store, sql, small_chunks):
     with pytest.raises(Killed):
         store.datasets.add({}, bytes(1000))
     assert store.datasets.page(10).items == [kept]
-    assert store.blobs.sweep() == 0
+    assert store.blobs.remove_orphans() == 0
 
     sql("UPDATE blobs SET expires_at = expires_at - 3600")
-    assert store.blobs.sweep() == 1
+    assert store.blobs.remove_orphans() == 1
     assert sql("SELECT count(*) FROM blob_chunks") == 1
     assert store.datasets.parquet(kept.id) == b"kept"
 
@@ -82,16 +82,16 @@ def test_a_killed_deletion_is_finished_by_the_sweep(store, sql, small_chunks):
     on_statement(store, "DELETE FROM blob_chunks", 2, die)
     with pytest.raises(Killed):
         store.datasets.delete(dataset.id)
-    assert store.blobs.sweep() == 1
+    assert store.blobs.remove_orphans() == 1
     assert sql("SELECT count(*) FROM blobs") == 0
 
 
 def test_a_writer_that_was_swept_publishes_nothing(store, sql, small_chunks):
-    def sweep():
+    def remove_orphans():
         sql("UPDATE blobs SET expires_at = 1")
-        store.blobs.sweep()
+        store.blobs.remove_orphans()
 
-    on_statement(store, "BEGIN", 2, sweep)
+    on_statement(store, "BEGIN", 2, remove_orphans)
     with pytest.raises(Unavailable, match="stalled"):
         store.datasets.add({}, bytes(1000))
     assert store.datasets.page(10).items == []

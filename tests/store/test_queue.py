@@ -153,14 +153,14 @@ def test_an_idle_worker_only_reads(store):
         store.database.engine, "before_cursor_execute", lambda *call: statements.append(call[2])
     )
     store.leases.claim("a")
-    store.blobs.sweep()
+    store.blobs.remove_orphans()
     assert [statement.split()[0] for statement in statements] == ["SELECT", "SELECT"]
 
 
-def test_the_doorbell_is_silent_until_a_job_arrives(store, job_request):
-    with closing(store.leases.doorbell()) as doorbell, ThreadPoolExecutor(1) as pool:
-        doorbell.wait(0.01)
-        waiting = pool.submit(doorbell.wait, 60)
+def test_the_wakeup_is_silent_until_a_job_arrives(store, job_request):
+    with closing(store.leases.wakeup()) as wakeup, ThreadPoolExecutor(1) as pool:
+        wakeup.wait(0.01)
+        waiting = pool.submit(wakeup.wait, 60)
         time.sleep(0.1)
         assert not waiting.done()
         store.jobs.add(job_request)

@@ -10,11 +10,11 @@ import xlsxwriter
 
 from service.errors import ServiceError
 from service.settings import Settings
-from service.tabular.batches import encode_file
-from service.tabular.encoding import Encoder
+from service.tabular.encoding.batches import encode_file
+from service.tabular.encoding.encoder import Encoder
+from service.tabular.encoding.schema import Schema
 from service.tabular.options import ReadOptions
 from service.tabular.reading import read_table
-from service.tabular.schema import Schema
 from service.tabular.table import StoredTable
 
 SETTINGS = Settings(threads=2)
@@ -121,7 +121,7 @@ def files():
 @pytest.fixture
 def small_pieces(monkeypatch):
     """Makes a small file span many blocks, as a large one does."""
-    monkeypatch.setattr("service.tabular.text.PIECE", 200)
+    monkeypatch.setattr("service.tabular.formats.text.PIECE", 200)
 
 
 @pytest.fixture

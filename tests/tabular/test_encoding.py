@@ -8,8 +8,8 @@ from numpy.testing import assert_array_equal
 from pydantic import ValidationError
 
 from service.errors import InvalidInput
-from service.tabular.encoding import Encoder
-from service.tabular.schema import Schema
+from service.tabular.encoding.encoder import Encoder
+from service.tabular.encoding.schema import Schema
 from service.tabular.table import StoredTable
 
 

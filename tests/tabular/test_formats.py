@@ -10,8 +10,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from service.tabular.formats.writing import write_table
 from service.tabular.table import StoredTable
-from service.tabular.writing import write_table
 
 MOMENT = datetime(2024, 1, 2, 3, 4, 5)
 INTEGERS = [pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.uint8(), pa.uint32(), pa.uint64()]

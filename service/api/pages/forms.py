@@ -47,8 +47,8 @@ class Form:
 
     async def read(self, request: Request) -> None:
         text = (await read_body(request)).decode(errors="replace")
-        lane = request.scope["backend"].lanes.spool
-        await lane.run(lambda: self.fill(parse_qsl(text, keep_blank_values=True)))
+        pool = request.scope["backend"].pools.spool
+        await pool.run(lambda: self.fill(parse_qsl(text, keep_blank_values=True)))
 
     def get(self, name: str, default: str = "") -> str:
         return self._values.get(name, [default])[-1]

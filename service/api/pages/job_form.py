@@ -9,7 +9,7 @@ from service.api.pages.forms import Form, literal, validated
 from service.api.pages.spelling import setting
 from service.api.routes.datasets import Dataset
 from service.errors import InvalidInput
-from service.model.request import JobRequest
+from service.training.request import JobRequest, JobSpec
 
 COLUMN_FIELDS = [field.name for field in fields.JOB if field.kind == "column"]
 NUMBER_FIELDS = ("holdout_fraction", "cv_folds", "variance_repeats")
@@ -47,7 +47,7 @@ def job_request(form: Form, dataset: Dataset) -> JobRequest:
     return validated(JobRequest, job | {"dataset_id": dataset.id})
 
 
-def form_of(request: JobRequest, dataset: Dataset) -> Form | None:
+def form_of(request: JobSpec, dataset: Dataset) -> Form | None:
     """None if the form cannot say all that the request does."""
     places = {column.name: str(position) for position, column in enumerate(dataset.columns)}
     job = request.model_dump(exclude_defaults=True)
@@ -65,7 +65,7 @@ def form_of(request: JobRequest, dataset: Dataset) -> Form | None:
     form = Form(pairs)
     offered = all(form.get(field.name) in field.choices for field in _fixed_choices())
     with suppress(InvalidInput):
-        if offered and job_request(form, dataset) == request:
+        if offered and job_request(form, dataset).model_dump() == request.model_dump():
             return form
     return None
 

@@ -24,7 +24,7 @@ class DatasetLabel(NamedTuple):
 async def dataset_labels(
     backend: Backend, limit: int, cursor: str | None = None
 ) -> Page[DatasetLabel]:
-    page = await backend.lanes.database.run(backend.store.datasets.page, limit, cursor)
+    page = await backend.pools.database.run(backend.store.datasets.page, limit, cursor)
     return Page(list(map(_label, page.items)), page.next_cursor)
 
 
@@ -32,7 +32,7 @@ async def dataset_label(backend: Backend, id: str | None) -> DatasetLabel | None
     """None for an imported model's dataset, or one that has been deleted."""
     if id is not None:
         with suppress(NotFound):
-            return _label(await backend.lanes.database.run(backend.store.datasets.get, id))
+            return _label(await backend.pools.database.run(backend.store.datasets.get, id))
     return None
 
 

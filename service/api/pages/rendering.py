@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from service.api.backend import Backend
-from service.api.pages import fields, findings, spelling
+from service.api.pages import fields, report, spelling
 from service.api.pages.forms import in_page_words
 
 PACKAGE = "service.api.pages"
@@ -39,21 +39,21 @@ TEMPLATES.filters.update(
     cell=spelling.cell,
     counted=spelling.counted,
     in_page_words=in_page_words,
-    member_noun=findings.member_noun,
+    member_noun=report.member_noun,
     number=spelling.number,
     percent=spelling.percent,
     score=spelling.score,
     setting=spelling.setting,
     size=spelling.size,
-    verdict=findings.verdict,
+    verdict=report.verdict,
 )
 TEMPLATES.globals.update(
     asset_url=asset_url,
     enumerate=enumerate,
     fields=fields,
     SCORES=spelling.SCORES,
-    MARGIN=findings.MARGIN,
-    MOST_CLASSES_IN_MATRIX=findings.MOST_CLASSES_IN_MATRIX,
+    MARGIN=report.MARGIN,
+    MOST_CLASSES_IN_MATRIX=report.MOST_CLASSES_IN_MATRIX,
 )
 
 
@@ -63,7 +63,7 @@ async def page(backend: Backend, template: str, status: int = 200, **values: Any
     def render() -> str:
         return TEMPLATES.get_template(template).render(values, settings=backend.settings)
 
-    html = await backend.lanes.spool.run(render)
+    html = await backend.pools.spool.run(render)
     return HTMLResponse(html, status, headers={"cache-control": "private, no-cache"})
 
 

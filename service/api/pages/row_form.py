@@ -8,7 +8,7 @@ from service.api.pages.forms import Form, literal
 from service.api.pages.spelling import cell
 from service.model.explanation import label_of
 from service.model.model import Model
-from service.tabular.schema import ColumnSpec
+from service.tabular.encoding.schema import ColumnSpec
 
 MOST_FIELDS, MOST_CHOICES = 200, 250
 
@@ -18,7 +18,7 @@ class RowForm:
 
     def __init__(self, model: Model) -> None:
         self._columns = model.schema.columns
-        self._typical = model.landmarks[:, 0].tolist()
+        self._typical = model.quantiles[:, 0].tolist()
         positions = {column.name: position for position, column in enumerate(self._columns)}
         leading = model.details.permutation.importances[:MOST_FIELDS]
         shown = [positions[each.feature] for each in leading]

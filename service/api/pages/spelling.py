@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from service.tabular.levels import spelled
+from service.tabular.parsing.levels import spelled
 
 ABSENT = "\N{EN DASH}"
 

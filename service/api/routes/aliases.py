@@ -10,8 +10,8 @@ from service.api.backend import Backend, UsingBackend
 from service.api.bodies import read_json
 from service.api.openapi import json_body
 from service.api.routing import PAGE_SIZE, Cursor, Limit, NextCursor, resource_router
-from service.model.request import StrictRequest
 from service.store.records import AliasRecord
+from service.training.request import StrictRequest
 
 router = resource_router("/v1/aliases", "aliases")
 
@@ -53,7 +53,7 @@ async def set_alias(backend: UsingBackend, request: Request, name: AliasName) ->
 
 
 async def point_alias(backend: Backend, name: str, model_id: str) -> AliasWithHistory:
-    record = await backend.lanes.database.run(backend.store.aliases.set, name, model_id)
+    record = await backend.pools.database.run(backend.store.aliases.set, name, model_id)
     return await _with_history(backend, record)
 
 
@@ -61,25 +61,25 @@ async def point_alias(backend: Backend, name: str, model_id: str) -> AliasWithHi
 async def list_aliases(
     backend: UsingBackend, limit: Limit = PAGE_SIZE, cursor: Cursor = None
 ) -> AliasList:
-    page = await backend.lanes.database.run(backend.store.aliases.page, limit, cursor)
+    page = await backend.pools.database.run(backend.store.aliases.page, limit, cursor)
     items = [Alias(**vars(record)) for record in page.items]
     return AliasList(items=items, next_cursor=page.next_cursor)
 
 
 @router.get("/{name}")
 async def get_alias(backend: UsingBackend, name: AliasName) -> AliasWithHistory:
-    record = await backend.lanes.database.run(backend.store.aliases.get, name)
+    record = await backend.pools.database.run(backend.store.aliases.get, name)
     return await _with_history(backend, record)
 
 
 @router.delete("/{name}", status_code=204)
 async def delete_alias(backend: UsingBackend, name: AliasName) -> None:
     """Its model stays."""
-    await backend.lanes.database.run(backend.store.aliases.delete, name)
+    await backend.pools.database.run(backend.store.aliases.delete, name)
     backend.models.notice_alias(name, None)
 
 
 async def _with_history(backend: Backend, record: AliasRecord) -> AliasWithHistory:
     backend.models.notice_alias(record.name, record.model_id)
-    moves = await backend.lanes.database.run(backend.store.aliases.history, record.name)
+    moves = await backend.pools.database.run(backend.store.aliases.history, record.name)
     return AliasWithHistory(**vars(record), history=[AliasMove(**vars(move)) for move in moves])

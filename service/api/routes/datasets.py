@@ -57,7 +57,7 @@ async def upload_dataset(
     options: Annotated[UploadOptions, Query()],
 ) -> Dataset:
     """Store a CSV, TSV, Parquet, xlsx, JSON or JSON Lines file as a typed table."""
-    async with receive_upload(request, backend.lanes.spool) as upload:
+    async with receive_upload(request, backend.pools.spool) as upload:
         dataset = await add_dataset(backend, upload, options)
     response.headers["location"] = f"{router.prefix}/{dataset.id}"
     return dataset
@@ -81,7 +81,7 @@ async def add_dataset(backend: Backend, upload: Upload, options: UploadOptions) 
         }
         return description, table.to_parquet()
 
-    return await backend.lanes.files.run(lambda: _dataset(backend.store.datasets.add(*read())))
+    return await backend.pools.files.run(lambda: _dataset(backend.store.datasets.add(*read())))
 
 
 @router.get("")
@@ -92,18 +92,18 @@ async def list_datasets(
         page = backend.store.datasets.page(limit, cursor)
         return DatasetList(items=list(map(_dataset, page.items)), next_cursor=page.next_cursor)
 
-    return await backend.lanes.database.run(read)
+    return await backend.pools.database.run(read)
 
 
 @router.get("/{id}")
 async def get_dataset(backend: UsingBackend, id: str) -> Dataset:
-    return await backend.lanes.database.run(lambda: _dataset(backend.store.datasets.get(id)))
+    return await backend.pools.database.run(lambda: _dataset(backend.store.datasets.get(id)))
 
 
 @router.delete("/{id}", status_code=204)
 async def delete_dataset(backend: UsingBackend, id: str) -> None:
     """A 409 while an unfinished job uses the dataset. Its models stay."""
-    await backend.lanes.storage.run(backend.store.datasets.delete, id)
+    await backend.pools.storage.run(backend.store.datasets.delete, id)
 
 
 @router.get("/{id}/rows", response_model=DatasetRows)
@@ -115,7 +115,7 @@ async def get_rows(
 ) -> Response:
     """The rows as they were read, with dates in ISO 8601."""
     rows = await read_rows(backend, id, limit, offset)
-    return json_response(await backend.lanes.storage.run(orjson.dumps, {"rows": rows}))
+    return json_response(await backend.pools.storage.run(orjson.dumps, {"rows": rows}))
 
 
 async def read_rows(backend: Backend, id: str, limit: int, offset: int = 0) -> list[dict[str, Any]]:
@@ -124,7 +124,7 @@ async def read_rows(backend: Backend, id: str, limit: int, offset: int = 0) -> l
         check_answer_size(min(limit, table.n_rows - offset), len(table.columns), backend.settings)
         return table.rows(offset, limit)
 
-    return await backend.lanes.storage.run(read)
+    return await backend.pools.storage.run(read)
 
 
 def open_table(backend: Backend, id: str) -> StoredTable:

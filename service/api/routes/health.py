@@ -31,7 +31,7 @@ async def check_ready(backend: UsingBackend) -> Health:
     if backend.job_watch.closed:
         raise Unavailable("shutting_down", "This process is shutting down. Try again shortly.")
     try:
-        await asyncio.wait_for(backend.lanes.database.run(backend.store.ping), READY_SECONDS)
+        await asyncio.wait_for(backend.pools.database.run(backend.store.ping), READY_SECONDS)
     except TimeoutError:
         raise Unavailable(
             "database_unavailable", "The database does not answer. Try again shortly."
@@ -41,5 +41,5 @@ async def check_ready(backend: UsingBackend) -> Health:
 
 @router.get("/metrics", include_in_schema=False)
 async def get_metrics(backend: UsingBackend) -> Response:
-    text = await backend.lanes.database.run(backend.metrics.render, backend.store)
+    text = await backend.pools.database.run(backend.metrics.render, backend.store)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

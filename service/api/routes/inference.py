@@ -118,7 +118,7 @@ async def _find_version(backend: Backend, name: str, version: str) -> Served:
     served = await backend.models.get(name)
     if served.id == version:
         return served
-    moves = await backend.lanes.database.run(backend.store.aliases.history, name)
+    moves = await backend.pools.database.run(backend.store.aliases.history, name)
     if version not in (move.model_id for move in moves):
         raise NotFound(
             "version_not_found",

@@ -12,9 +12,9 @@ from service.api.openapi import json_body
 from service.api.routes.datasets import open_table
 from service.api.routing import PAGE_SIZE, Cursor, Limit, NextCursor, resource_router
 from service.errors import InvalidInput, NotFound
-from service.model.planning import check_job
-from service.model.request import JobRequest
 from service.store.records import JobRecord, Status
+from service.training.planning import check_job
+from service.training.request import JobRequest, JobSpec
 
 router = resource_router("/v1/jobs", "jobs")
 
@@ -36,7 +36,7 @@ class Job(BaseModel):
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
-    request: JobRequest
+    request: JobSpec
 
 
 class JobList(BaseModel):
@@ -79,8 +79,8 @@ async def submit_job(
             # The route exists; it is the request that names something which does not.
             raise InvalidInput(error.code, error.detail) from None
 
-    job = _job(backend, await backend.lanes.storage.run(submit))
-    if job.request != request:
+    job = _job(backend, await backend.pools.storage.run(submit))
+    if job.request.model_dump() != request.model_dump():
         raise InvalidInput(
             "idempotency_key_reused",
             f"This Idempotency-Key made job {job.id} from a different request. "
@@ -93,7 +93,7 @@ async def submit_job(
 async def list_jobs(
     backend: UsingBackend, limit: Limit = PAGE_SIZE, cursor: Cursor = None
 ) -> JobList:
-    page = await backend.lanes.database.run(backend.store.jobs.page, limit, cursor)
+    page = await backend.pools.database.run(backend.store.jobs.page, limit, cursor)
     items = [_job(backend, record) for record in page.items]
     return JobList(items=items, next_cursor=page.next_cursor)
 
@@ -106,14 +106,14 @@ async def get_job(
         float, Query(ge=0, description="Seconds to wait for the job to end; 60 at the most.")
     ] = 0,
 ) -> Job:
-    record = await backend.lanes.database.run(backend.store.jobs.get, id)
+    record = await backend.pools.database.run(backend.store.jobs.get, id)
     return _job(backend, await backend.job_watch.wait(record, min(wait, LONGEST_WAIT)))
 
 
 @router.post("/{id}/cancel")
 async def cancel_job(backend: UsingBackend, id: str) -> Job:
     """A job that has already ended stays as it is."""
-    record = await backend.lanes.database.run(backend.store.jobs.cancel, id)
+    record = await backend.pools.database.run(backend.store.jobs.cancel, id)
     backend.job_watch.nudge()
     return _job(backend, record)
 

@@ -12,9 +12,9 @@ from service.api.downloads import Download, download_response
 from service.api.openapi import file_answer, file_body
 from service.api.routing import PAGE_SIZE, Cursor, Limit, ModelId, NextCursor, resource_router
 from service.api.uploads import Upload, receive_upload
-from service.model.archive import load_model
-from service.model.onnx_export import to_onnx
-from service.model.report import Summary
+from service.model.file.archive import load_model
+from service.model.file.onnx_export import to_onnx
+from service.model.reports import Summary
 from service.store.models import NewModel
 from service.store.records import ModelRecord
 
@@ -41,7 +41,7 @@ class ModelList(BaseModel):
 @router.post("/import", status_code=201, openapi_extra=file_body(multipart=False))
 async def import_model(backend: UsingBackend, request: Request, response: Response) -> Model:
     """Store a native model file under a new id. An altered or truncated one is refused."""
-    async with receive_upload(request, backend.lanes.spool) as upload:
+    async with receive_upload(request, backend.pools.spool) as upload:
         model = await add_model(backend, upload)
     response.headers["location"] = f"{router.prefix}/{model.id}"
     return model
@@ -54,7 +54,7 @@ async def add_model(backend: Backend, upload: Upload) -> Model:
         summary, details = (part.model_dump(mode="json") for part in (model.summary, model.details))
         return _model(backend.store.models.add(NewModel(summary, details, archive)))
 
-    return await backend.lanes.files.run(add)
+    return await backend.pools.files.run(add)
 
 
 @router.get("")
@@ -65,12 +65,12 @@ async def list_models(
         page = backend.store.models.page(limit, cursor)
         return ModelList(items=list(map(_model, page.items)), next_cursor=page.next_cursor)
 
-    return await backend.lanes.database.run(read)
+    return await backend.pools.database.run(read)
 
 
 @router.get("/{id}")
 async def get_model(backend: UsingBackend, id: ModelId) -> Model:
-    model = await backend.lanes.database.run(lambda: _model(backend.store.models.get(id)))
+    model = await backend.pools.database.run(lambda: _model(backend.store.models.get(id)))
     if model.id != id:
         backend.models.notice_alias(id, model.id)
     return model
@@ -79,7 +79,7 @@ async def get_model(backend: UsingBackend, id: ModelId) -> Model:
 @router.delete("/{id}", status_code=204)
 async def delete_model(backend: UsingBackend, id: ModelId) -> None:
     """A 409 while an alias points at the model."""
-    backend.models.notice_deletion(await backend.lanes.storage.run(backend.store.models.delete, id))
+    backend.models.notice_deletion(await backend.pools.storage.run(backend.store.models.delete, id))
 
 
 @router.get("/{id}/export", response_class=Response, responses=file_answer("The model as a file."))
@@ -93,10 +93,10 @@ async def export_model(
 ) -> Response:
     if format == "onnx":
         model_id, model = await backend.models.get(id)
-        data, name = await backend.lanes.files.run(to_onnx, model), f"{model_id}.onnx"
+        data, name = await backend.pools.files.run(to_onnx, model), f"{model_id}.onnx"
     else:
         model_id = (await get_model(backend, id)).id
-        data = await backend.lanes.storage.run(backend.store.models.archive, model_id)
+        data = await backend.pools.storage.run(backend.store.models.archive, model_id)
         name = f"{model_id}.forest"
     return download_response(request, Download(io.BytesIO(data), name))
 

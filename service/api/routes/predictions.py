@@ -85,7 +85,7 @@ async def predict_file(
 ) -> Response:
     """Takes any file that an upload takes, and returns a table, row for row."""
     served = await backend.models.get(id)
-    async with receive_upload(request, backend.lanes.spool) as upload:
+    async with receive_upload(request, backend.pools.spool) as upload:
         download = await score_file(backend, served, upload, options)
     response = download_response(request, download)
     response.headers["x-model-id"] = served.id
@@ -95,7 +95,7 @@ async def predict_file(
 async def score_file(
     backend: Backend, served: Served, upload: Upload, options: PredictFileOptions
 ) -> Download:
-    return await backend.lanes.files.run(
+    return await backend.pools.files.run(
         prediction.predict_table,
         served,
         upload,
@@ -113,7 +113,7 @@ async def explain(backend: UsingBackend, request: Request, id: ModelId) -> Respo
     allow_body(request.scope, "max_prediction_bytes")
     body = await read_body(request)
     served = await backend.models.get(id)
-    answer = await backend.lanes.analysis.run(_explanation, served, body, backend.settings)
+    answer = await backend.pools.analysis.run(_explanation, served, body, backend.settings)
     return json_response(answer)
 
 

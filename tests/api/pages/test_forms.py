@@ -10,7 +10,7 @@ from service.api.pages import fields
 from service.api.pages.forms import in_page_words
 from service.api.pages.job_form import form_of, job_request
 from service.api.routes.datasets import Dataset
-from service.model.request import JobRequest
+from service.training.request import JobRequest
 from tests.api.calls import customers, ok, predict, train, upload
 from tests.api.pages.reading import words_of
 

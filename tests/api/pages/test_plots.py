@@ -4,9 +4,9 @@ from typing import get_args
 
 import pytest
 
-from service.api.pages.findings import ChartName
-from service.model import archive
-from service.model.archive import Contents, load_model
+from service.api.pages.report import ChartName
+from service.model.file import archive
+from service.model.file.archive import Contents, load_model
 from service.settings import Settings
 from tests.api.calls import ok, refused
 from tests.api.pages.reading import JAPANESE, LONG, MATHS, SCRIPT, plot, texts_of, words_of

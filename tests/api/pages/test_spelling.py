@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
-from service.api.pages.findings import verdict
+from service.api.pages.report import verdict
 from service.api.pages.spelling import cell, number, percent, score
-from service.model.report import Headline
+from service.model.reports import Headline
 
 
 def test_numbers_keep_their_whole_part_and_their_small_digits():

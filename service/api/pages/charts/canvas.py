@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import Formatter, MaxNLocator, NullLocator
 
-from service.api.pages.findings import Width
+from service.api.pages.report import Width
 from service.api.pages.spelling import cell
 
 INK, MUTED, FAINT, RULE = "#1c2824", "#56635d", "#a3ada7", "#e9ebe6"

@@ -16,10 +16,10 @@ from service.api.pages.charts.canvas import (
     Canvas,
     label,
 )
-from service.api.pages.findings import Span, member_noun
+from service.api.pages.report import CurveAxis, member_noun
 from service.api.pages.spelling import number, percent
 from service.model.explanation import label_of
-from service.model.report import Importances, Label, MemberCurves, PartialDependence, Summary
+from service.model.reports import Importances, Label, MemberCurves, PartialDependence, Summary
 
 MOST_ROWS, MOST_CLASSES = 15, 5
 
@@ -44,7 +44,7 @@ def importances(canvas: Canvas, found: Importances) -> None:
 
 
 def partial_dependence(
-    canvas: Canvas, summary: Summary, span: Span, found: PartialDependence
+    canvas: Canvas, summary: Summary, span: CurveAxis, found: PartialDependence
 ) -> None:
     classes, values = summary.classes or [], np.array(found.values)
     outputs = [values.shape[1] - 1]
@@ -82,7 +82,7 @@ def _bars(canvas: Canvas, values: np.ndarray, spell: Callable[[float], str]) -> 
     return bars
 
 
-def members(canvas: Canvas, summary: Summary, span: Span, found: MemberCurves) -> None:
+def members(canvas: Canvas, summary: Summary, span: CurveAxis, found: MemberCurves) -> None:
     axes, curves, bagged = canvas.axes, np.array(found.members), np.array(found.bagged)
     rows = _extreme_rows(bagged) if span.is_list else None
     alpha = float(np.clip(1.5 / np.sqrt(len(curves)), 0.15, 0.6))
@@ -118,7 +118,7 @@ def _extreme_rows(values: np.ndarray) -> np.ndarray:
 def _frame(
     canvas: Canvas,
     summary: Summary,
-    span: Span,
+    span: CurveAxis,
     grid: list[Label],
     rows: np.ndarray | None,
     outcome: str,
@@ -140,7 +140,7 @@ def _frame(
         canvas.show_percent("y" if rows is None else "x")
 
 
-def _mark_times(canvas: Canvas, span: Span) -> None:
+def _mark_times(canvas: Canvas, span: CurveAxis) -> None:
     """Not by Matplotlib's date axis, which fails on a far date such as 9999-12-31."""
     first, last = span.places[0], span.places[-1]
     is_brief = span.column.time_kind == "timestamp" and last - first < 5 * 86_400

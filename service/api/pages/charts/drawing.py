@@ -6,7 +6,7 @@ from typing import Any
 
 from service.api.pages.charts import columns, quality, studies
 from service.api.pages.charts.canvas import Canvas
-from service.api.pages.findings import ChartName, Width
+from service.api.pages.report import ChartName, Width
 
 PAINTERS: dict[ChartName, tuple[str, Callable[..., None]]] = {
     "roc": ("ROC curve", quality.roc),

@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 
 from service.api.pages.charts.canvas import BLUE, FAINT, GREEN, INK, ORANGE, Canvas, label
-from service.api.pages.findings import MOST_CLASSES_IN_MATRIX, Findings, member_noun
+from service.api.pages.report import MOST_CLASSES_IN_MATRIX, Report, member_noun
 from service.api.pages.spelling import SCORES, number, percent, score
-from service.model.report import Label
+from service.model.reports import Label
 
 ROC_STYLES = {"Out of bag": (GREEN, "-"), "Holdout": (ORANGE, "--"), "Training": (BLUE, ":")}
 SHADES = LinearSegmentedColormap.from_list("shades", ["#f5f7f3", "#8fc6ae", "#0f5a45"])
@@ -15,9 +15,9 @@ MOST_MISTAKES = 12
 ARROW = " \N{LEFT-TO-RIGHT MARK}→ "
 
 
-def roc(canvas: Canvas, findings: Findings) -> None:
+def roc(canvas: Canvas, report: Report) -> None:
     entries: list[tuple[object, str]] = []
-    for name, curve in findings.roc_curves.items():
+    for name, curve in report.roc_curves.items():
         color, style = ROC_STYLES[name]
         (line,) = canvas.axes.plot(curve.fpr, curve.tpr, style, color=color, clip_on=False)
         if not entries:
@@ -28,9 +28,9 @@ def roc(canvas: Canvas, findings: Findings) -> None:
     canvas.name_axes("False alarms (false positive rate)", "Found (true positive rate)")
 
 
-def reliability(canvas: Canvas, findings: Findings) -> None:
-    assert findings.details.reliability
-    bins = findings.details.reliability.bins
+def reliability(canvas: Canvas, report: Report) -> None:
+    assert report.details.reliability
+    bins = report.details.reliability.bins
     predicted, observed = [each.predicted for each in bins], [each.observed for each in bins]
     rows = np.array([each.n_rows for each in bins], float)
     canvas.axes.plot(predicted, observed, color=GREEN, linewidth=1.5)
@@ -48,10 +48,10 @@ def _unit_square(canvas: Canvas) -> None:
     canvas.show_percent("xy")
 
 
-def confusion_matrix(canvas: Canvas, findings: Findings) -> None:
-    assert findings.unseen and findings.summary.classes
-    classes = findings.summary.classes
-    counts = np.array(findings.unseen.scores.confusion_matrix, float)
+def confusion_matrix(canvas: Canvas, report: Report) -> None:
+    assert report.unseen and report.summary.classes
+    classes = report.summary.classes
+    counts = np.array(report.unseen.scores.confusion_matrix, float)
     counts = counts.reshape(len(classes), len(classes))
     if len(classes) > MOST_CLASSES_IN_MATRIX:
         _commonest_mistakes(canvas, counts, classes)
@@ -109,8 +109,8 @@ def _commonest_mistakes(canvas: Canvas, counts: np.ndarray, classes: list[Label]
     canvas.name_axes("Rows", "Actual → predicted")
 
 
-def predicted_actual(canvas: Canvas, findings: Findings) -> None:
-    bins, axes = findings.details.actual_against_predicted, canvas.axes
+def predicted_actual(canvas: Canvas, report: Report) -> None:
+    bins, axes = report.details.actual_against_predicted, canvas.axes
     assert bins
     band = axes.fill_between(
         bins.predicted, bins.actual_low, bins.actual_high, color=GREEN, alpha=0.15, linewidth=0
@@ -119,11 +119,11 @@ def predicted_actual(canvas: Canvas, findings: Findings) -> None:
     ends = [min(bins.predicted), max(bins.predicted)]
     axes.plot(ends, ends, "--", color=INK, linewidth=1)
     canvas.add_legend([(mean, "Mean"), (band, "80% of rows")])
-    canvas.name_axes(f"Predicted {label(findings.summary.target, canvas.room - 20)}", "Actual")
+    canvas.name_axes(f"Predicted {label(report.summary.target, canvas.room - 20)}", "Actual")
 
 
-def oob_curve(canvas: Canvas, findings: Findings) -> None:
-    sizes, values = zip(*findings.oob_curve, strict=True)
+def oob_curve(canvas: Canvas, report: Report) -> None:
+    sizes, values = zip(*report.oob_curve, strict=True)
     canvas.axes.plot(sizes, values, "o-", color=GREEN, markersize=4)
-    canvas.count_members_along(sizes, member_noun(findings.summary))
-    canvas.axes.set_ylabel(f"{SCORES[findings.curve_metric].name}, out of bag")
+    canvas.count_members_along(sizes, member_noun(report.summary))
+    canvas.axes.set_ylabel(f"{SCORES[report.curve_metric].name}, out of bag")

@@ -12,14 +12,14 @@ from service.api.pages.charts.canvas import (
     Canvas,
     label,
 )
-from service.api.pages.findings import Findings, member_noun
+from service.api.pages.report import Report, member_noun
 from service.api.pages.spelling import SCORES, setting
-from service.model.report import Sweep, Trial
+from service.model.reports import Sweep, Trial
 
 
-def sweep(canvas: Canvas, findings: Findings) -> None:
+def sweep(canvas: Canvas, report: Report) -> None:
     """One param along the axis, a line for each value of another, the rest as in the best trial."""
-    grid = findings.details.sweep
+    grid = report.details.sweep
     assert grid
     best = grid.trials[grid.best]
     along, apart, held = _roles(grid)
@@ -30,7 +30,7 @@ def sweep(canvas: Canvas, findings: Findings) -> None:
         if value is not None and all(trial.params[name] == best.params[name] for name in held):
             lines.setdefault(_value(trial, apart), {})[steps.index(_value(trial, along))] = value
 
-    ranked = dict.fromkeys(_value(trial, apart) for trial in findings.ranked_trials)
+    ranked = dict.fromkeys(_value(trial, apart) for trial in report.ranked_trials)
     leading = [name for name in ranked if name in lines]
     shown = [name for name in _values(grid, apart) if name in leading[: len(SERIES)]]
     entries = []
@@ -79,17 +79,17 @@ def _values(grid: Sweep, name: str | None) -> list[str]:
     return list(dict.fromkeys(_value(trial, name) for trial in sorted(grid.trials, key=order)))
 
 
-def variance(canvas: Canvas, findings: Findings) -> None:
-    study, axes = findings.details.variance, canvas.axes
+def variance(canvas: Canvas, report: Report) -> None:
+    study, axes = report.details.variance, canvas.axes
     assert study
     sizes = [point.n_estimators for point in study.curve]
     (curve,) = axes.plot(sizes, [point.variance for point in study.curve], color=GREEN)
     floor = axes.axhline(
         (study.correlation or 0) * study.tree_variance, color=FAINT, ls="--", lw=1.2
     )
-    n_members = findings.summary.params.n_estimators
+    n_members = report.summary.params.n_estimators
     (this,) = axes.plot(n_members, study.forest_variance, "o", color=ORANGE, ms=8, clip_on=False)
-    canvas.count_members_along(sizes, member_noun(findings.summary))
+    canvas.count_members_along(sizes, member_noun(report.summary))
     axes.set_ylim(bottom=0)
     axes.set_ylabel("Variance of the prediction")
     canvas.add_legend([(curve, "Ensemble"), (this, "This model"), (floor, "Floor")])

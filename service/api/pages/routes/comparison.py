@@ -5,12 +5,12 @@ from typing import Annotated, NamedTuple
 from fastapi import Query, Response
 
 from service.api.backend import UsingBackend
-from service.api.pages.findings import Findings
 from service.api.pages.rendering import page, page_router
+from service.api.pages.report import Report
 from service.api.pages.routes.models import aliases_by_model
 from service.api.pages.routes.plots import read_findings
 from service.api.routes.models import Model, list_models
-from service.model.report import Importance
+from service.model.reports import Importance
 
 router = page_router()
 
@@ -39,18 +39,18 @@ async def show_comparison(
 ) -> Response:
     ids = [id for id in model or () if id]
     sides = [await read_findings(backend, id) for id in ids[:2]]
-    models, findings = [side[0] for side in sides], [side[1] for side in sides]
+    models, report = [side[0] for side in sides], [side[1] for side in sides]
     offered = [*(await list_models(backend, OFFERED)).items, *models]
     return await page(
         backend,
         "compare.html",
         n_asked=len(ids),
         models=models,
-        findings=findings,
+        report=report,
         offered={each.id: each for each in offered}.values(),
         aliases=await aliases_by_model(backend),
         differences=_differences(*models) if len(models) == 2 else [],
-        columns=await backend.lanes.spool.run(_leading_columns, findings),
+        columns=await backend.pools.spool.run(_leading_columns, report),
     )
 
 
@@ -59,11 +59,11 @@ def _differences(one: Model, other: Model) -> list[str]:
     return [words for name, words in GROUNDS.items() if getattr(one, name) != getattr(other, name)]
 
 
-def _leading_columns(sides: list[Findings]) -> dict[str, list[Standing | None]]:
+def _leading_columns(sides: list[Report]) -> dict[str, list[Standing | None]]:
     """The columns that lead in either model, by their better rank."""
     tables = []
-    for findings in sides:
-        ranked = findings.importances().importances
+    for report in sides:
+        ranked = report.importances().importances
         largest = max((each.importance or 0 for each in ranked), default=0)
         tables.append(
             {

@@ -38,7 +38,7 @@ async def show_dataset(
         if earlier.status == "succeeded":
             # Or a second experiment would take the alias from a model that is in use.
             request = request.model_copy(update={"alias": None})
-        form = await backend.lanes.spool.run(form_of, request, dataset)
+        form = await backend.pools.spool.run(form_of, request, dataset)
     is_reset = job is not None and form is None
     return await _dataset_page(backend, dataset, form or Form(), first, is_reset)
 
@@ -48,7 +48,7 @@ async def start_training(backend: UsingBackend, request: Request, id: str) -> Re
     dataset, form = await get_dataset(backend, id), Form()
     with form.keeping_problem(request):
         await form.read(request)
-        job = await submit_job(backend, await backend.lanes.spool.run(job_request, form, dataset))
+        job = await submit_job(backend, await backend.pools.spool.run(job_request, form, dataset))
         return go_to(f"/jobs/{job.id}")
     return await _dataset_page(backend, dataset, form)
 

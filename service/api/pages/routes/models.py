@@ -28,7 +28,7 @@ async def show_models(backend: UsingBackend, cursor: str | None = None) -> Respo
 async def take_model_file(backend: UsingBackend, request: Request) -> Response:
     form = Form()
     with form.keeping_problem(request):
-        async with receive_upload(request, backend.lanes.spool) as upload:
+        async with receive_upload(request, backend.pools.spool) as upload:
             model = await add_model(backend, upload)
         return go_to(f"/models/{model.id}")
     return await _models_page(backend, form, None)
@@ -51,9 +51,9 @@ async def show_report(
     backend: UsingBackend, id: str, rank: Annotated[int, Query(ge=0)] = 0
 ) -> Response:
     """`rank` picks the column whose curves are drawn, counted from the most important."""
-    model, findings = await read_findings(backend, id)
-    ranked = findings.importances().importances
-    feature = ranked[rank].feature if rank < len(ranked) else findings.leading_feature
+    model, report = await read_findings(backend, id)
+    ranked = report.importances().importances
+    feature = ranked[rank].feature if rank < len(ranked) else report.leading_feature
     no_curves = None
     try:
         await span_of(backend, model.id, feature)
@@ -63,7 +63,7 @@ async def show_report(
         backend,
         "report.html",
         model=model,
-        findings=findings,
+        report=report,
         dataset=await dataset_label(backend, model.dataset_id),
         aliases=await aliases_by_model(backend),
         rank=rank,

@@ -7,9 +7,9 @@ from fastapi import Query, Request, Response
 from service.api.backend import Backend, UsingBackend
 from service.api.downloads import BYTES_TYPE, accepted_type
 from service.api.openapi import BINARY
-from service.api.pages.findings import ChartName, Findings, Method, Span, Width
-from service.api.routes.findings import read_details
+from service.api.pages.report import ChartName, CurveAxis, Method, Report, Width
 from service.api.routes.models import Model, get_model
+from service.api.routes.reports import read_details
 from service.api.routing import ModelId, resource_router
 from service.errors import InvalidInput
 from service.model import explanation
@@ -39,33 +39,33 @@ async def get_plot(
     width: Annotated[Width, Query(description="`narrow` suits a phone.")] = "wide",
 ) -> Response:
     """A chart of the model's report. One that does not apply to the model is a 404 or a 422."""
-    model, findings = await read_findings(backend, id)
-    if obstacle := findings.obstacle(name, method):
+    model, report = await read_findings(backend, id)
+    if obstacle := report.obstacle(name, method):
         raise obstacle
-    subject: tuple[Any, ...] = (findings,)
+    subject: tuple[Any, ...] = (report,)
     if name == "importances":
-        subject = (findings.importances(method),)
+        subject = (report.importances(method),)
     elif name in CURVES:
-        feature = findings.leading_feature if feature is None else feature
+        feature = report.leading_feature if feature is None else feature
         span = await span_of(backend, model.id, feature)
         _, loaded = await backend.models.get(model.id)
-        subject = (model, span, await backend.lanes.analysis.run(CURVES[name], loaded, feature))
-    svg = await backend.lanes.charts.run(_draw, model, name, width, subject)
+        subject = (model, span, await backend.pools.analysis.run(CURVES[name], loaded, feature))
+    svg = await backend.pools.charts.run(_draw, model, name, width, subject)
     # A model never changes, but an alias may move.
     headers = {"cache-control": "private, max-age=3600" if id == model.id else "no-store"}
     media_type = accepted_type(request, "image/svg+xml")
     return Response(svg, headers=headers | {"vary": "accept"}, media_type=media_type)
 
 
-async def read_findings(backend: Backend, id: str) -> tuple[Model, Findings]:
+async def read_findings(backend: Backend, id: str) -> tuple[Model, Report]:
     model = await get_model(backend, id)
-    return model, Findings(model, await read_details(backend, model.id))
+    return model, Report(model, await read_details(backend, model.id))
 
 
-async def span_of(backend: Backend, id: str, feature: str) -> Span:
+async def span_of(backend: Backend, id: str, feature: str) -> CurveAxis:
     _, model = await backend.models.get(id)
-    position, places = await backend.lanes.analysis.run(explanation.grid_of, model, feature)
-    return Span(model.schema.columns[position], places)
+    position, places = await backend.pools.analysis.run(explanation.grid_of, model, feature)
+    return CurveAxis(model.schema.columns[position], places)
 
 
 def _draw(model: Model, name: ChartName, width: Width, subject: tuple[Any, ...]) -> bytes:

@@ -29,7 +29,7 @@ USUAL_INTERVAL = (fields.INTERVAL.name, "0.9")
 @router.get("/predict")
 async def show_row_form(backend: UsingBackend, id: str) -> Response:
     model_id, model = await backend.models.get(id)
-    row_form = await backend.lanes.spool.run(RowForm, model)
+    row_form = await backend.pools.spool.run(RowForm, model)
     form = Form([*row_form.typical(), USUAL_INTERVAL])
     return await _page(backend, model_id, "predict.html", form, row_form=row_form, answer=None)
 
@@ -37,10 +37,10 @@ async def show_row_form(backend: UsingBackend, id: str) -> Response:
 @router.post("/predict")
 async def predict_row(backend: UsingBackend, request: Request, id: str) -> Response:
     model_id, model = await backend.models.get(id)
-    row_form, form, answer = await backend.lanes.spool.run(RowForm, model), Form(), None
+    row_form, form, answer = await backend.pools.spool.run(RowForm, model), Form(), None
     with form.keeping_problem(request):
         await form.read(request)
-        body: dict[str, Any] = {"rows": [await backend.lanes.spool.run(row_form.row, form)]}
+        body: dict[str, Any] = {"rows": [await backend.pools.spool.run(row_form.row, form)]}
         if interval := form.get(fields.INTERVAL.name):
             level = literal(interval)
             body["interval"] = level if isinstance(level, float) else interval
@@ -60,14 +60,14 @@ async def predict_upload(backend: UsingBackend, request: Request, id: str) -> Re
     served, form, warnings = await backend.models.get(id), Form(), []
     names = [DESPITE_WARNINGS, *(field.name for field in FILE_FIELDS)]
     with form.keeping_problem(request):
-        async with receive_upload(request, backend.lanes.spool, names) as upload:
+        async with receive_upload(request, backend.pools.spool, names) as upload:
             form.fill(upload.fields)
             options = validated(PredictFileOptions, form.given(FILE_FIELDS))
             download = await score_file(backend, served, upload, options)
         # A browser shows nothing of a download's headers, so warnings need a page first.
         if not download.warnings or form.get(DESPITE_WARNINGS):
             return download_response(request, download)
-        await backend.lanes.spool.run(download.file.close)
+        await backend.pools.spool.run(download.file.close)
         warnings = download.warnings
     return await _page(backend, served.id, "score.html", form, warnings=warnings)
 

@@ -1,0 +1,135 @@
+"""One tree from start to finish: its sample, its levels' order, its growth and its votes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from service.forest.binning import Binned
+from service.forest.growing.grower import Grown, Space, grow_tree, space_for
+from service.forest.growing.splitting import TreeParams
+from service.forest.levels import NO_ORDER, order_levels
+from service.forest.sampling import Population, Sample, draw_sample, sample_space
+from service.forest.trees import Trees, outputs_of, routes_of
+from service.forest.votes import Votes
+from service.forest.walking import leaves_of
+
+
+class Workspace(NamedTuple):
+    """One thread's memory. A member is drawn straight into the rows that its tree grows from."""
+
+    growing: Space
+    sample: Sample
+    counts: np.ndarray
+    all_features: np.ndarray
+
+
+class Workspaces:
+    """Lends workspaces out again, since a fresh one costs a page fault every few hundred rows."""
+
+    def __init__(self, n_rows: int, n_features: int, n_classes: int) -> None:
+        self.shape = n_rows, n_features, n_classes
+        self.spare: list[Workspace] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Workspaces, self.shape
+
+    @contextmanager
+    def borrow(self) -> Iterator[Workspace]:
+        try:
+            workspace = self.spare.pop()
+        except IndexError:
+            n_rows, n_features, _ = self.shape
+            space = space_for(*self.shape)
+            sample, counts = sample_space(n_rows, *space.rows)
+            workspace = Workspace(space, sample, counts, np.arange(n_features, dtype=np.int32))
+        yield workspace
+        self.spare.append(workspace)
+
+
+class TrainingData(NamedTuple):
+    """What all members grow from."""
+
+    binned: Binned
+    order_offsets: np.ndarray
+    targets: np.ndarray  # float64: numbers, or class codes
+    weights: np.ndarray  # float64: they scale the loss
+    population: Population
+    workspaces: Workspaces
+
+
+class MemberParams(NamedTuple):
+    """How members are drawn and grown."""
+
+    seed: int
+    sample_sizes: np.ndarray  # int64, per stratum
+    replace_rows: bool
+    features_per_member: int  # 0: a tree draws features at each split instead
+    tree_params: TreeParams
+
+
+class Draw(NamedTuple):
+    """A member's random choices. The sampled rows last until its tree is grown."""
+
+    member: int
+    sample: Sample
+    features: np.ndarray
+    seed: np.uint64  # for its further choices
+
+
+def draw_member(
+    workspace: Workspace, data: TrainingData, member_params: MemberParams, index: int
+) -> Draw:
+    sample, seed = draw_sample(
+        data.population,
+        data.weights,
+        data.targets,
+        member_params.sample_sizes,
+        member_params.replace_rows,
+        member_params.seed,
+        index,
+        workspace.counts,
+        workspace.sample,
+    )
+    features = workspace.all_features
+    if size := member_params.features_per_member:
+        random = np.random.default_rng([index, member_params.seed])
+        features = np.unique(
+            random.choice(features, size, replace=member_params.tree_params.replace_features)
+        )
+    return Draw(index, sample, features, seed)
+
+
+def grow_member(
+    workspace: Workspace, data: TrainingData, member_params: MemberParams, draw: Draw
+) -> Grown:
+    tree_params, offsets, order = member_params.tree_params, data.order_offsets, NO_ORDER
+    if member_params.features_per_member:
+        tree_params = tree_params._replace(max_features=len(draw.features), replace_features=False)
+    if offsets[-1] > 1:
+        # Every third tree leaves the levels sorted by name. Names such as grades often hold an
+        # order that the mean target hides, and trees that differ make a better forest.
+        by_name = draw.member % 3 == 2
+        order = order_levels(
+            data.binned, offsets, draw.sample, tree_params.n_classes, by_name, draw.seed
+        )
+    n_rows = len(draw.sample.rows)
+    return grow_tree(
+        workspace.growing,
+        data.binned,
+        offsets,
+        order,
+        n_rows,
+        draw.features,
+        tree_params,
+        draw.seed,
+    )
+
+
+def tree_votes(
+    data: TrainingData, tree: Trees, questions: list[tuple[np.ndarray, np.ndarray]]
+) -> list[Votes]:
+    """A tree's votes for each pair of a table of ranks and some rows of it."""
+    routes, outputs = routes_of(tree, 1, data.order_offsets), outputs_of(tree)
+    return [Votes(rows, leaves_of(routes, 0, ranks, rows), outputs) for ranks, rows in questions]

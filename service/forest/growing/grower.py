@@ -1,0 +1,212 @@
+"""Grows one tree in one kernel call."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from service.forest.binning import Binned
+from service.forest.compiling import inlined, kernel, signed, unsigned
+from service.forest.growing.channels import (
+    Channels,
+    Node,
+    SampledRows,
+    describe_classes,
+    describe_numbers,
+)
+from service.forest.growing.histograms import CHANNEL_SPACE, Histograms
+from service.forest.growing.partitioning import partition
+from service.forest.growing.splitting import NO_GAIN, Search, TreeParams, find_split, settle
+from service.forest.levels import NO_ORDER
+from service.forest.sampling import derive
+from service.forest.simd import WIDTH, aligned_zeros, load, store
+from service.forest.trees import LEAF, MISSING_GOES_RIGHT, RIGHT_COMES_FIRST, SPLIT, Trees
+
+# The smaller child is grown first, so at most log2(rows) nodes ever wait.
+MOST_WAITING = 34
+LARGER_THAN_ANY_NODE = 2**31 - 1
+WAITING = np.dtype(
+    [(name, np.int64) for name in ("start", "n_rows", "depth", "n_candidates", "parent_rows")]
+    + [("seed", np.uint64)]
+)
+
+
+class Grown(NamedTuple):
+    tree: Trees
+    features: np.ndarray  # int64: those whose splits removed any impurity
+    gains: np.ndarray  # float64: how much each of them removed
+    joins: np.ndarray  # int32 (leaves): rows in the lowest node over a leaf and the one before
+
+
+class Space(NamedTuple):
+    """All the memory that growing a tree takes."""
+
+    rows: SampledRows
+    channels: Channels
+    gathered: np.ndarray
+    histograms: Histograms
+    candidates: np.ndarray  # int32 (MOST_WAITING, features): those a waiting node may draw from
+    waiting: np.ndarray  # WAITING
+    tree: Trees
+    gains: np.ndarray  # float64 (features)
+    joins: np.ndarray
+
+
+def space_for(n_rows: int, n_features: int, n_classes: int) -> Space:
+    padded, n_channels = n_rows + 2 * WIDTH, max(n_classes, 2) + 1
+    n_sparse = n_rows if n_classes > 2 else 0
+    tree = Trees(
+        kinds=np.empty(2 * n_rows, np.uint8),
+        features=np.empty(n_rows, np.uint16),
+        cuts=np.empty(n_rows, np.uint16),
+        weights=np.empty(n_rows, np.float32),
+        n_values=np.empty(n_sparse, np.uint16),
+        classes=np.empty(n_sparse, np.uint16),
+        values=np.empty(n_rows),
+        orders=NO_ORDER,
+    )
+    return Space(
+        rows=SampledRows(
+            np.zeros(2 * padded, np.int32), np.empty(2 * padded), np.empty(2 * padded)
+        ),
+        channels=Channels(
+            totals=np.zeros(n_channels + WIDTH),
+            ends=np.zeros(n_channels, np.int64),
+            of_row=np.zeros(padded, np.int32),
+            signal=np.empty(0 if n_classes else padded),
+        ),
+        gathered=np.zeros((2, padded + WIDTH), np.int32),
+        histograms=Histograms(
+            left=aligned_zeros((n_channels * CHANNEL_SPACE,)),
+            places=np.empty(padded, np.int32),
+            ones=np.ones(padded),
+        ),
+        candidates=np.empty((MOST_WAITING, n_features + WIDTH), np.int32),
+        waiting=np.empty(MOST_WAITING, WAITING),
+        tree=tree,
+        gains=np.empty(n_features),
+        joins=np.empty(n_rows, np.int32),
+    )
+
+
+def grow_tree(
+    space: Space,
+    binned: Binned,
+    order_offsets: np.ndarray,
+    order: np.ndarray,
+    n_rows: int,
+    features: np.ndarray,
+    tree_params: TreeParams,
+    seed: np.uint64,
+) -> Grown:
+    """Grow a tree on some features, from the space's first rows. Classes must come sorted."""
+    search = Search(
+        binned,
+        order_offsets,
+        order,
+        tree_params,
+        space.rows,
+        space.channels,
+        space.gathered,
+        space.histograms,
+    )
+    space.candidates[0, : len(features)] = features
+    space.waiting[0] = (0, n_rows, 0, len(features), LARGER_THAN_ANY_NODE, seed)
+    tree, gains, joins = space.tree, space.gains, space.joins
+    gains.fill(0)
+    n_leaves, n_values = grow(search, space.candidates, space.waiting, tree, gains, joins)
+    used = (2 * n_leaves - 1, n_leaves - 1, n_leaves - 1, n_leaves, n_leaves, n_values, n_values)
+    trimmed = [array[:length].copy() for array, length in zip(tree[:-1], used, strict=True)]
+    gainers = gains.nonzero()[0]
+    return Grown(Trees._make([*trimmed, order]), gainers, gains[gainers], joins[:n_leaves].copy())
+
+
+@kernel
+def grow(
+    search: Search,
+    candidates: np.ndarray,
+    waiting: np.ndarray,
+    tree: Trees,
+    gains: np.ndarray,
+    joins: np.ndarray,
+) -> tuple[int, int]:
+    """A node's split depends only on the path to it, so a size limit gives the full tree's top."""
+    tree_params, rows = search.tree_params, search.rows
+    half = waiting[0]["n_rows"] + WIDTH
+    n_splits = n_leaves = n_values = top = 0
+    joins[0] = waiting[0]["parent_rows"]
+    while top >= 0:
+        task = waiting[unsigned(top)]
+        start, n_rows, depth, seed = task["start"], task["n_rows"], task["depth"], task["seed"]
+        if tree_params.n_classes:
+            node = describe_classes(rows, start, n_rows, search.channels)
+        else:
+            node = describe_numbers(rows, start, n_rows, search.channels)
+
+        if may_split(tree_params, node, depth):
+            own_candidates = candidates[unsigned(top)]
+            split, n_candidates = find_split(
+                search, node, own_candidates, task["n_candidates"], derive(seed, 0)
+            )
+            if split.gain > NO_GAIN:
+                ranks = search.gathered[unsigned(split.slot)]
+                cut, missing_right, n_left = settle(split, n_rows, ranks)
+                left_start = start + half if start < half else start - half
+                partition(rows, node, ranks, cut, missing_right, left_start, left_start + n_left)
+
+                right_first = signed(2 * n_left > n_rows)
+                tree.kinds[n_splits + n_leaves] = (
+                    SPLIT | MISSING_GOES_RIGHT * missing_right | RIGHT_COMES_FIRST * right_first
+                )
+                tree.features[n_splits], tree.cuts[n_splits] = split.feature, cut
+                gains[unsigned(split.feature)] += max(split.gain, 0.0)
+                n_splits += 1
+
+                for side in range(2):
+                    child = waiting[unsigned(top + (1 ^ side ^ right_first))]
+                    child["start"] = left_start + side * n_left
+                    child["n_rows"] = n_rows - n_left if side else n_left
+                    child["depth"], child["parent_rows"] = depth + 1, n_rows
+                    child["n_candidates"], child["seed"] = n_candidates, derive(seed, 1 + side)
+                top += 1
+                for i in range(0, n_candidates, WIDTH):
+                    store(candidates[unsigned(top)], i, load(own_candidates, i))
+                continue
+
+        tree.kinds[n_splits + n_leaves] = LEAF
+        n_values += write_leaf(search, node, tree, n_leaves, n_values)
+        n_leaves += 1
+        top -= 1
+        if top >= 0:
+            joins[n_leaves] = waiting[unsigned(top)]["parent_rows"]
+    return n_leaves, n_values
+
+
+@inlined
+def may_split(tree_params: TreeParams, node: Node, depth: int) -> bool:
+    large_enough = node.n_rows >= max(tree_params.min_split, 2 * tree_params.min_leaf)
+    return (node.n_channels > 1) & large_enough & (depth < tree_params.max_depth)
+
+
+@inlined
+def write_leaf(search: Search, node: Node, tree: Trees, leaf: int, first_value: int) -> int:
+    """Returns how many values it wrote. A hard vote between equals goes to the first class."""
+    tree_params, totals, targets = search.tree_params, search.channels.totals, search.rows.targets
+    tree.weights[leaf] = node.weight
+    if not tree_params.n_classes:
+        tree.values[leaf] = targets[unsigned(node.start)] + totals[1] / node.weight
+        return 1
+    first, end, weight = 0, node.n_channels, node.weight
+    if tree_params.hard:
+        for channel in range(1, node.n_channels):
+            first = channel if totals[channel] > totals[first] else first
+        end, weight = first + 1, totals[first]
+    if tree_params.n_classes == 2:
+        last_label = targets[unsigned(node.start + search.channels.ends[end - 1])]
+        tree.values[leaf] = last_label * totals[end - 1] / weight
+        return 1
+    for channel in range(first, end):
+        entry = unsigned(first_value + channel - first)
+        tree.classes[entry] = targets[unsigned(node.start + search.channels.ends[channel])]
+        tree.values[entry] = totals[channel] / weight
+    tree.n_values[leaf] = end - first
+    return end - first

@@ -1,0 +1,1 @@
+"""A model as a file: the native format, its upgrades, and ONNX."""

@@ -1,0 +1,227 @@
+"""A tree model as an ONNX graph that needs nothing from this service.
+
+The trees go in one `TreeEnsemble`, whose leaves hold row numbers in a table of predictions: a leaf
+there has only one target, and a forest's has one per class. Levels become each tree's own ranks
+before the trees, so that every split is a comparison; ONNX Runtime can misroute missing values
+under nested set splits.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from service.errors import InvalidInput
+from service.forest.forest import Forest
+from service.forest.trees import leaf_numbers, unpack
+from service.model.explanation import forest_of
+from service.model.model import Model, with_first_class
+from service.tabular.encoding.encoder import Encoder
+from service.tabular.encoding.schema import ColumnSpec, Schema
+from service.tabular.names import quoted
+from service.tabular.parsing.levels import spelled
+from service.tabular.parsing.missing import Missing
+
+OUTPUTS = ("predictions", "probabilities")
+# Protocol Buffers stop at 2 GiB.
+MOST_BYTES, BYTES_PER_NODE = 2_000_000_000, 24
+
+
+def to_onnx(model: Model) -> bytes:
+    forest = forest_of(model, "ONNX export")
+    for name in set(model.summary.features) & set(OUTPUTS[: 2 if model.classes else 1]):
+        raise InvalidInput(
+            "not_applicable",
+            f"In ONNX an input cannot share its name with an output. Rename {quoted(name)}.",
+        )
+    graph = Graph(model.summary.features)
+    features, first_columns = add_features(graph, model.schema, forest)
+    rows, table = leaf_table(forest)
+    leaves = add_trees(graph, forest, features, first_columns, rows)
+    indexes = graph.add("Cast", [leaves], to=graph.types.INT64)
+    values = graph.add(
+        "Gather", [graph.constant(with_first_class(table, forest.n_classes)), indexes]
+    )
+    outputs: dict[str, tuple[np.dtype, list[Any]]] = {}
+    mean = graph.add("ReduceMean", [values, graph.constant(np.array([1]))], keepdims=0)
+    if model.classes is None:
+        graph.add("Reshape", [mean, graph.constant(np.array([-1]))], output="predictions")
+        outputs["predictions"] = (np.dtype(np.float64), ["n"])
+    else:
+        graph.add("Identity", [mean], output="probabilities")
+        text = isinstance(model.classes[0], str)
+        labels = np.array(model.classes, object if text else None)
+        # A tie goes to the first class, whichever way rounding tips it.
+        nudge = graph.constant(np.arange(len(labels)) * 1e-14)
+        best = graph.add("ArgMax", [graph.add("Sub", [mean, nudge])], axis=1, keepdims=0)
+        graph.add("Gather", [graph.constant(labels), best], output="predictions")
+        outputs["predictions"] = (labels.dtype, ["n"])
+        outputs["probabilities"] = (np.dtype(np.float64), ["n", len(labels)])
+    return graph.serialise(model, outputs)
+
+
+class Graph:
+    def __init__(self, input_names: list[str]) -> None:
+        try:
+            import onnx
+        except ImportError:
+            raise InvalidInput(
+                "onnx_not_installed", "ONNX export needs the service's [onnx] extra installed."
+            ) from None
+        self.onnx, self.types = onnx, onnx.TensorProto
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self.prefix = "_"
+        while any(name.startswith(self.prefix) for name in input_names):
+            self.prefix += "_"
+
+    def fresh_name(self) -> str:
+        return f"{self.prefix}{len(self.nodes) + len(self.constants)}"
+
+    def tensor(self, array: np.ndarray, name: str = "") -> Any:
+        return self.onnx.numpy_helper.from_array(array, name)
+
+    def constant(self, array: np.ndarray) -> str:
+        self.constants.append(self.tensor(array, self.fresh_name()))
+        return self.constants[-1].name
+
+    def add(self, operator: str, inputs: list[str], output: str = "", **attributes: Any) -> str:
+        output = output or self.fresh_name()
+        domain = "ai.onnx.ml" if operator in ("LabelEncoder", "TreeEnsemble") else ""
+        node = self.onnx.helper.make_node(operator, inputs, [output], domain=domain)
+        for name, value in attributes.items():
+            if isinstance(value, np.ndarray):  # far faster than the helper's check of each element
+                kind = self.onnx.AttributeProto.INTS
+                node.attribute.add(name=name, type=kind, ints=value.astype(np.int64).tolist())
+            else:
+                node.attribute.append(self.onnx.helper.make_attribute(name, value))
+        self.nodes.append(node)
+        return output
+
+    def serialise(self, model: Model, outputs: dict[str, tuple[np.dtype, list[Any]]]) -> bytes:
+        helper = self.onnx.helper
+        inputs = [
+            helper.make_tensor_value_info(
+                spec.name, self.types.DOUBLE if spec.levels is None else self.types.STRING, ["n", 1]
+            )
+            for spec in model.schema.columns
+        ]
+        results = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), shape)
+            for name, (dtype, shape) in outputs.items()
+        ]
+        graph = helper.make_graph(self.nodes, "forest", inputs, results, self.constants)
+        versions = [helper.make_opsetid("", 21), helper.make_opsetid("ai.onnx.ml", 5)]
+        return helper.make_model(
+            graph, opset_imports=versions, ir_version=10, producer_name="forest-service"
+        ).SerializeToString()
+
+
+def add_features(graph: Graph, schema: Schema, forest: Forest) -> tuple[str, np.ndarray]:
+    """The trees' input, and where each feature starts in it. Levels take a column per tree."""
+    parts, widths = [], []
+    conventions = schema.conventions
+    missing = Missing(conventions.missing, conventions.case_sensitive, conventions.decimal)
+    markers = missing.numbers.tolist()
+    for feature, spec in enumerate(schema.columns):
+        if spec.levels is None:
+            parts.append(blanked(graph, spec.name, markers if spec.kind == "numeric" else []))
+            widths.append(1)
+            continue
+        codes = spellings_of(spec, schema)
+        unseen = forest.bins.n_levels[feature]
+        code = graph.add(
+            "LabelEncoder",
+            [graph.add("Reshape", [spec.name, graph.constant(np.array([-1]))])],
+            keys_strings=["", *codes],
+            values_int64s=np.array([unseen, *codes.values()]),
+            default_int64=int(unseen),
+        )
+        ranks = np.zeros((unseen + 1, forest.n_trees), np.float32)
+        ranks[:-1] = np.array([forest.level_ranks(t, feature) for t in range(forest.n_trees)]).T
+        ranks[ranks == 0] = np.nan
+        found = graph.add("Gather", [graph.constant(ranks), code])
+        parts.append(graph.add("Cast", [found], to=graph.types.DOUBLE))
+        widths.append(forest.n_trees)
+    return graph.add("Concat", parts, axis=1), np.cumsum(widths) - widths
+
+
+def blanked(graph: Graph, values: str, markers: list[float]) -> str:
+    """With NaN for the numbers that the dataset was told are missing, as the service reads them."""
+    for marker in markers:
+        is_marker = graph.add("Equal", [values, graph.constant(np.array(marker))])
+        values = graph.add("Where", [is_marker, graph.constant(np.array(np.nan)), values])
+    return values
+
+
+def spellings_of(spec: ColumnSpec, schema: Schema) -> dict[str, int]:
+    """Each level, and those of its usual changes of case that the service would take for it."""
+    texts = [spelled(level) for level in spec.levels or ()]
+    codes = {text: code for code, text in enumerate(texts)}
+    variants = {case(text) for text in texts for case in (str.lower, str.upper, str.title)}
+    if others := sorted(variants - codes.keys()):
+        encoder = Encoder(schema.model_copy(update={"columns": [spec]}))
+        found = encoder.encode_columns({spec.name: others}).matrix[:, 0]
+        codes |= {text: int(code) for text, code in zip(others, found, strict=True) if code >= 0}
+    return codes
+
+
+def leaf_table(forest: Forest) -> tuple[np.ndarray, np.ndarray]:
+    """Each leaf's row in a table of predictions, and the table. Pure leaves share their rows."""
+    if forest.width == 1:
+        values, rows = np.unique(forest.trees.values, return_inverse=True)
+        mixed, n_shared = np.arange(0), len(values)
+    else:
+        mixed, n_shared = np.flatnonzero(forest.trees.n_values > 1), forest.width
+        rows = forest.trees.classes[forest.outputs.starts[:-1]].astype(np.int64)
+        rows[mixed] = n_shared + np.arange(len(mixed))
+    n_cells = (n_shared + len(mixed)) * max(forest.n_classes, 1) + len(forest.trees.orders)
+    if 8 * n_cells + BYTES_PER_NODE * len(forest.trees.kinds) > MOST_BYTES:
+        raise InvalidInput(
+            "model_too_large",
+            "An ONNX file holds at most 2 GiB. Train with fewer members or a larger node size.",
+        )
+    if forest.width == 1:
+        return rows, values.reshape(-1, 1)
+    return rows, np.concatenate([np.eye(forest.width), forest.leaf_values(mixed)])
+
+
+def add_trees(
+    graph: Graph, forest: Forest, features: str, first_columns: np.ndarray, rows: np.ndarray
+) -> str:
+    """Shaped (n, trees): the table row that each tree sends each input to."""
+    words, roots, bins = forest.routes.nodes, forest.routes.roots, forest.bins
+    tree_of_node = np.repeat(np.arange(forest.n_trees), np.diff(roots))
+    is_leaf = words < 0
+    # A tree of one leaf gets a split with that leaf on both sides.
+    is_branch = ~is_leaf
+    is_branch[roots[:-1]] = True
+    positions = np.flatnonzero(is_branch)
+    dummy = is_leaf[positions]
+    splits = unpack(np.where(dummy, 0, words[positions]))
+    lefts = np.where(dummy, positions, splits.left_children)
+    rights = np.where(dummy, positions, lefts + 1)
+    branch_numbers = np.cumsum(is_branch) - 1
+    numbers = np.where(is_leaf, leaf_numbers(words), branch_numbers)
+
+    of_levels = bins.n_levels[splits.features] > 0
+    places = np.where(of_levels | (splits.cuts == 0), 0, bins.starts[splits.features] + splits.cuts)
+    thresholds = np.where(of_levels, splits.cuts, np.append(-np.inf, bins.thresholds)[places])
+    leaf_trees = np.empty(len(rows), np.int64)
+    leaf_trees[leaf_numbers(words[is_leaf])] = tree_of_node[is_leaf]
+    return graph.add(
+        "TreeEnsemble",
+        [features],
+        n_targets=forest.n_trees,
+        aggregate_function=1,  # the sum, of one leaf per target
+        tree_roots=branch_numbers[roots[:-1]],
+        nodes_featureids=first_columns[splits.features] + of_levels * tree_of_node[positions],
+        nodes_modes=graph.tensor(np.zeros(len(positions), np.uint8)),  # less than or equal
+        nodes_splits=graph.tensor(thresholds.astype(np.float64)),
+        nodes_missing_value_tracks_true=~splits.missing_right,
+        nodes_truenodeids=numbers[lefts],
+        nodes_trueleafs=is_leaf[lefts],
+        nodes_falsenodeids=numbers[rights],
+        nodes_falseleafs=is_leaf[rights],
+        leaf_targetids=leaf_trees,
+        leaf_weights=graph.tensor(rows.astype(np.float64)),
+    )

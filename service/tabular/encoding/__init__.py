@@ -1,0 +1,1 @@
+"""Values to a matrix, under a model's schema."""

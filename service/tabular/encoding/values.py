@@ -1,0 +1,252 @@
+"""Values to matrix numbers under a model's schema. Nothing here is inferred from other rows."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from service.errors import InvalidInput, Notice
+from service.tabular.cells import Place, at, dictionary_encoded, matches, plain, tidied
+from service.tabular.encoding.schema import ColumnSpec, Schema
+from service.tabular.formats.json_rows import json_cell, text_series
+from service.tabular.names import listed, quoted, tidy
+from service.tabular.options import DecimalMark, ReadOptions
+from service.tabular.parsing.dates import NO_TIME, SECOND, iso_instant, read_dates
+from service.tabular.parsing.levels import LevelIndex, spelled
+from service.tabular.parsing.missing import Missing
+from service.tabular.parsing.numbers import plain_numbers, read_numbers
+from service.tabular.parsing.series import as_numbers, as_texts, as_times, is_number
+
+_SHOWN_LEVELS = 5
+_SHOWN_COLUMNS = 20
+_DEFAULTS = ReadOptions()
+_SIMPLE_NUMBER = re.compile(r"-?[0-9]{1,15}(?:\.(?:[0-9]{1,2}|[0-9]{4,}))?")
+_AMBIGUOUS = r"^[^0-9.,\x00]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*$"
+
+# Names a cell and its value, given its position among the cells, for a message.
+Describe = Callable[[int], str]
+
+
+class ValueReader:
+    """Reads one request or file, and gathers its warnings. Columns are positions in the schema.
+
+    Methods that take `cells` get those of several columns, one column after another, and return
+    an array of (columns, rows).
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        indexes: Sequence[LevelIndex | None],
+        missing: Missing,
+        options: ReadOptions = _DEFAULTS,
+        delimiter: str | None = None,
+    ) -> None:
+        self._specs, self._indexes, self.missing = schema.columns, indexes, missing
+        self._options = options
+        self._mark = options.decimal or schema.conventions.decimal
+        # Signs that this input has another decimal mark can get `1,234` refused, but they never
+        # change a value.
+        self._other_mark_seen = False
+        self._other_mark_likely = (delimiter, self._mark) in ((";", None), (",", ","))
+        self._ambiguous_cell: str | None = None
+        self._unseen: dict[int, dict[str, None]] = {}
+
+    def warnings(self) -> list[Notice]:
+        warnings = []
+        for column in sorted(self._unseen)[:_SHOWN_COLUMNS]:
+            values = list(self._unseen[column])
+            more = " and more" if len(values) > _SHOWN_LEVELS else ""
+            message = (
+                f"Column {quoted(self._specs[column].name)} has levels that the model has not "
+                f"seen, which were scored as missing: {listed(values[:_SHOWN_LEVELS])}{more}."
+            )
+            warnings.append(Notice("unseen_level", message))
+        if len(self._unseen) > _SHOWN_COLUMNS:
+            message = f"{len(self._unseen) - _SHOWN_COLUMNS:,} more columns have unseen levels."
+            warnings.append(Notice("unseen_level", message))
+        return warnings
+
+    def level(self, column: int, value: object) -> float:
+        index = self._indexes[column]
+        assert index is not None
+        code = index.find(value)
+        if code is not None:
+            return code
+        if not self.missing.names(tidy(spelled(value)), index.boolean) and value == value:
+            unseen = self._unseen.setdefault(column, {})
+            if len(unseen) <= _SHOWN_LEVELS:
+                unseen[quoted(spelled(value))] = None
+        return math.nan
+
+    def json_values(self, column: int, values: list[object], place: Place) -> Sequence[float]:
+        """The values of a request that are neither plain numbers nor exact levels."""
+        spec = self._specs[column]
+        for row, value in enumerate(values):
+            if isinstance(value, list | dict):
+                raise _refusal(_cell(spec, value, place(row)), "a single value")
+        if spec.kind == "categorical":
+            # By type as well, since True equals 1.
+            distinct = dict.fromkeys(zip(map(type, values), values, strict=True))
+            codes = {key: self.level(column, key[1]) for key in distinct}
+            return [codes[type(value), value] for value in values]
+        texts = [json_cell(value) for value in values]
+        # The commonest texts need no Polars, whose threads may be busy with an upload.
+        if spec.kind == "numeric" and self._mark != "," and not self.missing.has_extra:
+            numbers = [float(text) for text in texts if _SIMPLE_NUMBER.fullmatch(text)]
+            if len(numbers) == len(texts):
+                return numbers
+        if spec.time_kind in ("date", "timestamp") and not self.missing.has_extra:
+            instants = [instant for instant in map(iso_instant, texts) if instant is not None]
+            if len(instants) == len(texts):
+                return [float(instant) / SECOND for instant in instants]
+        return self.cells([column], text_series(texts), place)[0].tolist()
+
+    def series(self, column: int, series: pl.Series, place: Place, out: np.ndarray) -> None:
+        """A column that already has a type, written into `out`."""
+        spec, dtype = self._specs[column], series.dtype
+        # Many of Polars' methods would take a name such as `^a$` for a pattern.
+        series = series.alias("")
+        if spec.kind == "numeric" and is_number(dtype):
+            # By chunks, since joining them first would be a second copy.
+            start, finite = 0, True
+            for chunk in series.get_chunks():
+                values = self.missing.blanked(as_numbers(chunk))
+                finite = finite and (dtype.is_integer() or not np.isinf(values).any())
+                out[start : start + len(values)] = values
+                start += len(values)
+            if finite:
+                return
+        elif spec.kind == "datetime" and isinstance(dtype, pl.Date | pl.Datetime | pl.Time):
+            if (dtype == pl.Time) == (spec.time_kind == "time"):
+                out[:] = _seconds(as_times(series, spec.name, place))
+                return
+        elif spec.kind == "categorical" and isinstance(dtype, pl.Boolean):
+            self.coded(column, [False, True], series, out)
+            return
+        out[:] = self.cells([column], as_texts(series), place)[0]
+
+    def coded(self, column: int, levels: list[Any], codes: pl.Series, out: np.ndarray) -> None:
+        """A categorical column as positions in its own `levels`, written into `out`."""
+        if codes.has_nulls():
+            codes = codes.alias("").cast(pl.UInt32).fill_null(len(levels))
+        levels = [*levels, ""]
+        if levels[:-1] == self._specs[column].levels:
+            out[:] = codes.to_numpy()
+            out[out == len(levels) - 1] = np.nan
+        else:
+            out[:] = self._levels(
+                column, levels.__getitem__, len(levels), codes.cast(pl.UInt32).to_numpy()
+            )
+
+    def cells(self, columns: list[int], cells: pl.Series, place: Place) -> np.ndarray:
+        """Text. The columns are all of one kind."""
+        n_rows = len(cells) // len(columns)
+        kind = self._specs[columns[0]].kind
+        if kind == "categorical":
+            texts, codes = dictionary_encoded(cells)
+            text = plain(texts).to_list().__getitem__
+            parts = zip(columns, codes.reshape(len(columns), n_rows), strict=True)
+            return np.array([self._levels(c, text, len(texts), part) for c, part in parts])
+
+        def describe(cell: int) -> str:
+            spec = self._specs[columns[cell // n_rows]]
+            return _cell(spec, plain(cells.slice(cell, 1))[0], place(cell % n_rows))
+
+        if kind == "numeric":
+            return self._numbers(cells, describe).reshape(len(columns), n_rows)
+        return self._times(columns, cells, describe).reshape(len(columns), n_rows)
+
+    def _levels(
+        self, column: int, text: Callable[[int], str], n_texts: int, codes: np.ndarray
+    ) -> np.ndarray:
+        used = np.unique(codes) if n_texts > 8 * len(codes) else np.bincount(codes).nonzero()[0]
+        numbers = np.empty(n_texts)
+        numbers[used] = [self.level(column, text(code)) for code in used.tolist()]
+        return numbers.take(codes)
+
+    def _numbers(self, cells: pl.Series, describe: Describe) -> np.ndarray:
+        mark = self._mark or "."
+        values = plain_numbers(cells, mark)
+        rest = np.flatnonzero(np.isnan(values))
+        if len(rest):
+            raw, codes = dictionary_encoded(cells[at(rest)])
+            texts = tidied(raw)
+            numbers = read_numbers(texts, raw)
+            strict = self._options.decimal is not None
+            found = numbers.under(mark) if strict else numbers.preferring(mark)
+            absent = self.missing.among_values(texts)
+            wrong = np.isnan(found) & ~absent
+            if wrong.any():
+                wanted = f"a number with the `decimal` mark {mark!r}" if strict else "a number"
+                raise _refusal(describe(int(rest[wrong[codes].argmax()])), wanted)
+            values[rest] = np.where(absent, np.nan, found)[codes]
+            if (np.isnan(numbers.under(mark)) & ~absent).any():
+                self._other_mark_seen = True
+        if not self._options.decimal:
+            self._check_ambiguity(cells, mark, describe)
+        values = self.missing.blanked(values)
+        if np.isinf(values).any():
+            raise _refusal(describe(int(np.isinf(values).argmax())), "a finite number")
+        return values
+
+    def _check_ambiguity(self, cells: pl.Series, mark: DecimalMark, describe: Describe) -> None:
+        if self._ambiguous_cell is None:
+            ambiguous = matches(cells, _AMBIGUOUS)
+            if ambiguous.any():
+                self._ambiguous_cell = describe(int(ambiguous.argmax()))
+        if self._other_mark_likely:
+            certain = f"[{mark}](?:[0-9]{{1,2}}|[0-9]{{4,}})[^0-9.,]*$"
+            self._other_mark_likely = not cells.str.contains(certain).any()
+        if self._ambiguous_cell and (self._other_mark_seen or self._other_mark_likely):
+            raise InvalidInput(
+                "ambiguous_decimal",
+                f"{self._ambiguous_cell}, which may have a decimal mark or a thousands separator: "
+                f"the model takes {mark!r} as the decimal mark, but this input seems not to. Set "
+                "`decimal` for a file, or send JSON numbers.",
+            )
+
+    def _times(self, columns: list[int], cells: pl.Series, describe: Describe) -> np.ndarray:
+        raw, all_codes = dictionary_encoded(cells)
+        texts = tidied(raw)
+        dates, absent = read_dates(texts), self.missing.among_values(texts)
+        parts: list[np.ndarray] = []
+        for column, codes in zip(columns, all_codes.reshape(len(columns), -1), strict=True):
+            spec = self._specs[column]
+            order = self._options.date_order or spec.date_order
+            if spec.time_kind == "time":
+                values, wanted = dates.time_of_day[codes], "a time of day such as 14:30:00"
+            elif order:
+                values = dates.under(order)[codes]
+                wanted = f"a date such as 2024-01-31, or one that fits `date_order={order}`"
+            else:
+                dmy, mdy = dates.dmy[codes], dates.mdy[codes]
+                two_ways = (dmy != mdy) & (np.minimum(dmy, mdy) != NO_TIME)
+                values = np.where(two_ways, NO_TIME, np.maximum(dmy, mdy))
+                wanted = (
+                    "a date such as 2024-01-31 (if day and month could be swapped, a file needs "
+                    "`date_order`)"
+                )
+            wrong = (values == NO_TIME) & ~absent[codes]
+            if wrong.any():
+                raise _refusal(describe(len(parts) * len(codes) + int(wrong.argmax())), wanted)
+            parts.append(np.where(absent[codes], np.nan, _seconds(values)))
+        return np.concatenate(parts)
+
+
+def _cell(spec: ColumnSpec, value: object, place: str) -> str:
+    return f"Column {quoted(spec.name)} has {quoted(value)} on {place}"
+
+
+def _refusal(cell: str, wanted: str) -> InvalidInput:
+    return InvalidInput(
+        "invalid_value",
+        f"{cell}, but needs {wanted}. Correct it, or leave it empty or null if it is missing.",
+    )
+
+
+def _seconds(microseconds: np.ndarray) -> np.ndarray:
+    return np.where(microseconds == NO_TIME, np.nan, microseconds / SECOND)

@@ -1,0 +1,1 @@
+"""Each file format to cells, and tables back to files."""

@@ -1,0 +1,1 @@
+"""Which rows of a grid are its header, its data and its totals."""

@@ -1,0 +1,48 @@
+"""Which cells mean that there is no value."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from service.tabular.cells import matches
+from service.tabular.names import tidy
+from service.tabular.options import DecimalMark
+from service.tabular.parsing.levels import case_variants
+from service.tabular.parsing.numbers import read_numbers
+
+_ALWAYS = {"", "?", "\\N"}
+# Missing only among numbers, dates and booleans, since `NA` is also Namibia.
+_PLACEHOLDERS = ("na", "n/a", "nan", "-nan", "null", "#n/a", "<na>", "nat", "-")
+PLACEHOLDER = f"^(?i-u:{'|'.join(_PLACEHOLDERS)})$"
+
+
+class Missing:
+    """The built-in spellings, and those of the `missing` option."""
+
+    def __init__(
+        self, extra: Iterable[str], case_sensitive: bool, mark: DecimalMark | None = None
+    ) -> None:
+        extra = [tidy(text) for text in extra]
+        self.texts = _ALWAYS.union(extra, *([] if case_sensitive else map(case_variants, extra)))
+        self.has_extra = bool(extra)
+        # `-200` also stands for `-200.0` and `-200,0`.
+        self.numbers = np.empty(0)
+        if extra:
+            numbers = read_numbers(pl.Series(extra, dtype=pl.String)).preferring(mark)
+            self.numbers = numbers[~np.isnan(numbers)]
+
+    def names(self, text: str, among_values: bool) -> bool:
+        """For one tidied text."""
+        return text in self.texts or (among_values and text.lower() in _PLACEHOLDERS)
+
+    def anywhere(self, texts: pl.Series) -> np.ndarray:
+        return texts.is_in(list(self.texts)).to_numpy(writable=True)
+
+    def among_values(self, texts: pl.Series) -> np.ndarray:
+        return self.anywhere(texts) | matches(texts, PLACEHOLDER)
+
+    def blanked(self, values: np.ndarray) -> np.ndarray:
+        if not len(self.numbers):
+            return values
+        return np.where(np.isin(values, self.numbers), np.nan, values)

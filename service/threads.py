@@ -1,0 +1,42 @@
+"""Using more than one core. Kernels, Polars and NumPy release the GIL, so plain threads do."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sized
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def on_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int, ahead: int = 0
+) -> Iterator[Result]:
+    """`map`, on threads and in order. Closing the iterator drops the work not yet started.
+
+    While the caller holds one result, at most `ahead` more are started (by default three a
+    thread), which bounds their memory.
+    """
+    if threads == 1 or (isinstance(items, Sized) and len(items) <= 1):
+        yield from map(function, items)
+        return
+    pool = ThreadPoolExecutor(threads)
+    try:
+        started: deque[Future[Result]] = deque()
+        for item in items:
+            started.append(pool.submit(function, item))
+            if len(started) > (ahead or 3 * threads):
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def for_each(function: Callable[[Item], object], items: Iterable[Item], threads: int) -> None:
+    deque(on_threads(function, items, threads), maxlen=0)
+
+
+def blocks(length: int, size: int) -> list[slice]:
+    size = max(size, 1)
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]

@@ -1,0 +1,1 @@
+"""A job's request and rows to a model: plan, fit, assess, save."""

@@ -1,0 +1,1 @@
+"""The kinds of member, each behind one interface."""

@@ -1,0 +1,55 @@
+"""Compiles the kernels, or loads them from their cache, so that no request has to."""
+
+import numpy as np
+
+from service.forest.affine import multiply
+from service.forest.binning import Bins
+from service.forest.dependence import mean_along
+from service.forest.forest import Forest
+from service.forest.metric_kernels import score_classes
+from service.forest.shapley import shapley_values
+from service.forest.shuffling import total_loss
+from service.forest.trees import LEAF, SPLIT, Trees, dense_outputs
+from service.settings import Settings
+from service.tabular.options import ReadOptions
+from service.tabular.reading import read_table
+from service.tabular.table import StoredTable
+from service.training.assessment.ranking import ranking_of
+from service.training.job import train
+from service.training.request import JobRequest
+
+
+def warm_up(training: bool) -> None:
+    """Each kernel has one signature, so running it once on anything is enough."""
+    nothing, matrix, ones = np.zeros(0, np.uint16), np.zeros((1, 1)), np.ones(1)
+    stump = Trees(
+        kinds=np.array([SPLIT, LEAF, LEAF], np.uint8),
+        features=np.zeros(1, np.uint16),
+        cuts=np.ones(1, np.uint16),
+        weights=np.ones(2, np.float32),
+        n_values=nothing,
+        classes=nothing,
+        values=np.ones(2),
+        orders=np.zeros(1, np.uint16),
+    )
+    forest = Forest(stump, Bins(ones, np.arange(2), np.zeros(1, np.int32)), 1, 0)
+    forest.sums(matrix)
+    forest.each_tree(matrix, 1)
+    shapley_values(forest, matrix, 1)
+    mean_along(forest, 0, ones)
+    multiply(matrix, matrix, matrix.copy())
+    score_classes(matrix, np.ones(1, np.int32), ones, ones, np.zeros(1, np.int64), ones.copy())
+    ranking_of(ones, ones > 0, ones)
+    if training:
+        total_loss(dense_outputs(matrix), ones, ones)
+        train_once()
+
+
+def train_once() -> None:
+    settings = Settings.model_construct(threads=1)
+    lines = ["x,level,y"] + [f"{i % 7},{'abc'[i % 3]},{'ny'[i % 2]}" for i in range(24)]
+    table = read_table("\n".join(lines).encode(), ReadOptions(), settings)
+    request = JobRequest.model_validate(
+        {"dataset_id": "", "target": "y", "params": {"n_estimators": 2, "voting": "hard"}}
+    )
+    train(request, StoredTable(table.to_parquet()), None, settings, lambda share: None)
