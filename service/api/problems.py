@@ -57,6 +57,10 @@ class Problem(BaseModel):
     status: int
     code: str = Field(description="A stable name for the kind of error.", examples=["not_found"])
     detail: str = Field(description="The cause and the remedy.")
+    fields: list[str] = Field(
+        description="The options that it is about, the one to change first. It may be empty.",
+        examples=[["params.max_features"]],
+    )
     request_id: str = Field(description="Finds the request in the service's log.")
 
 
@@ -74,10 +78,17 @@ def is_inference_path(path: str) -> bool:
 
 
 def describe(error: BaseException, scope: Scope) -> Problem:
+    if isinstance(error, RequestValidationError):
+        error = invalid_parameters(error.errors())
     status, code, detail = _classify(error, scope)
     title = "Client Gone" if status == CLIENT_GONE else HTTPStatus(status).phrase
     return Problem(
-        title=title, status=status, code=code, detail=detail, request_id=scope["request_id"]
+        title=title,
+        status=status,
+        code=code,
+        detail=detail,
+        fields=list(error.fields) if isinstance(error, errors.ServiceError) else [],
+        request_id=scope["request_id"],
     )
 
 
@@ -112,8 +123,6 @@ def _as_inference_error(problem: Problem) -> Response:
 
 
 def _classify(error: BaseException, scope: Scope) -> tuple[int, str, str]:
-    if isinstance(error, RequestValidationError):
-        error = invalid_parameters(error.errors())
     match error:
         case errors.ServiceError():
             kind = next(kind for kind in type(error).__mro__ if kind in STATUS_BY_ERROR)

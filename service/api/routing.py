@@ -12,7 +12,7 @@ from starlette.responses import Response
 from service.api.validation import unknown_name
 from service.errors import InvalidInput
 
-ModelId = Annotated[str, Path(description="A model's id, or an alias.")]
+ModelId = Annotated[str, Path(description="A model's id, or an alias.", examples=["churn"])]
 Limit = Annotated[int, Query(ge=1, le=1_000, description="The most items to return.")]
 Cursor = Annotated[str | None, Query(description="`next_cursor` of the page before.")]
 NextCursor = Annotated[str | None, Field(description="Null on the last page.")]
@@ -34,7 +34,7 @@ class StrictRoute(APIRoute):
             for name in request.query_params:
                 if name not in known:
                     detail = unknown_name("query parameter", name, known)
-                    raise InvalidInput("invalid_request", detail)
+                    raise InvalidInput("invalid_request", detail, name[:100])
             return await handle(request)
 
         return handle_strictly

@@ -40,7 +40,16 @@ Row = TypeAliasType(
 Cells = Annotated[list[Any], uncopied(list, {"type": "array", "items": CELL_SCHEMA})]
 Interval = Annotated[float, Field(gt=0, lt=1)]
 INTERVAL_MEANING = "Regression: the share of outcomes that an interval should hold, such as 0.9."
-EXAMPLE = ConfigDict(json_schema_extra={"examples": [{"rows": [{"tenure": 3, "plan": "gold"}]}]})
+# A row for the model that the README trains.
+EXAMPLE_ROW: dict[str, Any] = {
+    "tenure": 3,
+    "plan": "basic",
+    "monthly_fee": 29.85,
+    "support_calls": 4,
+    "autopay": False,
+    "region": "north",
+}
+EXAMPLE = ConfigDict(json_schema_extra={"examples": [{"rows": [EXAMPLE_ROW]}]})
 
 
 class RowsRequest(StrictRequest):

@@ -34,10 +34,15 @@ def unknown_name(kind: str, name: str, known: Collection[str]) -> str:
     return f"Unknown {kind} {name[:100]!r}. {remedy}"
 
 
-def invalid_body(error: ValidationError, shape: type[BaseModel], body: Any) -> InvalidInput:
+def invalid_body(
+    error: ValidationError, shape: type[BaseModel], body: Any, subject: str = "Field {!r}"
+) -> InvalidInput:
+    """`subject` is the template that a sentence names its field with."""
     if "rows" in shape.model_fields and _is_bare_rows(body, shape):
         return InvalidInput(
-            "invalid_request", 'Put the rows in a list named "rows": {"rows": [{"tenure": 3}]}.'
+            "invalid_request",
+            'Put the rows in a list named "rows": {"rows": [{"tenure": 3}]}.',
+            "rows",
         )
     by_place: dict[Place, list[Fault]] = {}
     for fault in error.errors(include_url=False):
@@ -47,12 +52,13 @@ def invalid_body(error: ValidationError, shape: type[BaseModel], body: Any) -> I
     sentences = [
         _unknown_field(shape, place)
         if by_place[place][0]["type"] == "extra_forbidden"
-        else _faulty_field(shape, place, by_place[place])
+        else _faulty_field(shape, place, by_place[place], subject)
         for place in places[:MOST_FAULTS_SHOWN]
     ]
     if len(places) > MOST_FAULTS_SHOWN:
         sentences.append(f"There are {len(places) - MOST_FAULTS_SHOWN} more faults.")
-    return InvalidInput("invalid_request", " ".join(sentences))
+    fields = dict.fromkeys(_field_at(place) for place in places[:MOST_FAULTS_SHOWN] if place)
+    return InvalidInput("invalid_request", " ".join(sentences), *fields)
 
 
 def _is_bare_rows(body: Any, shape: type[BaseModel]) -> bool:
@@ -64,12 +70,13 @@ def _is_bare_rows(body: Any, shape: type[BaseModel]) -> bool:
 
 def invalid_parameters(faults: Sequence[Fault]) -> InvalidInput:
     """For what FastAPI checks itself: the path, the query and the headers."""
-    sentences = []
+    sentences, fields = [], []
     for fault in faults[:MOST_FAULTS_SHOWN]:
         source, *names = fault["loc"]
+        fields += names[:1]
         subject = f"{source.title()} parameter {names[0]!r}" if names else f"The {source}"
         sentences.append(_sentence(subject, [fault]))
-    return InvalidInput("invalid_request", " ".join(sentences))
+    return InvalidInput("invalid_request", " ".join(sentences), *dict.fromkeys(fields))
 
 
 def _sentence(subject: str, faults: list[Fault]) -> str:
@@ -116,10 +123,15 @@ def _spell(place: Place) -> str:
     return "".join(steps).removeprefix(".")
 
 
-def _faulty_field(shape: type[BaseModel], place: Place, faults: list[Fault]) -> str:
+def _field_at(place: Place) -> str:
+    """Without positions in lists."""
+    return _spell(tuple(step for step in place if isinstance(step, str)))
+
+
+def _faulty_field(shape: type[BaseModel], place: Place, faults: list[Fault], subject: str) -> str:
     if not place:
         return _sentence("The body", faults)
-    sentence = _sentence(f"Field {_spell(place)!r}", faults)
+    sentence = _sentence(subject.format(_spell(place)), faults)
     field = _fields_around(shape, place).get(str(place[-1]))
     if faults[0]["input"] is None and field is not None and not field.is_required():
         return f"{sentence} Leave it out to get its default."

@@ -91,6 +91,21 @@ def test_a_faulty_query_is_named_with_its_remedy(client, method, path, detail):
     refused(client.request(method, path), 422, detail)
 
 
+@pytest.mark.parametrize(
+    ("path", "body", "fields"),
+    [
+        ("/v1/jobs", {"dataset_id": "d", "traget": "y"}, ["traget", "target"]),
+        ("/v1/jobs", JOB | {"params": {"max_features": "x"}}, ["params.max_features"]),
+        ("/v1/jobs", JOB | {"features": [1, 2], "cv_folds": 1}, ["features", "cv_folds"]),
+        ("/v1/jobs", [], []),
+        ("/v1/datasets?decimal=x", {}, ["decimal"]),
+        ("/v1/datasets?delimeter=x", {}, ["delimeter"]),
+    ],
+)
+def test_a_problem_lists_the_fields_that_it_is_about(client, path, body, fields):
+    assert refused(client.post(path, json=body), 422)["fields"] == fields
+
+
 def test_unknown_paths_and_methods_are_problems(client):
     refused(client.get("/v1/nothing"), 404, code="unknown_route")
     refused(client.get("/static-offline-docs/nothing"), 404)
