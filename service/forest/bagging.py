@@ -94,23 +94,37 @@ def draw_member(
     )
     features = workspace.all_features
     if size := member_params.features_per_member:
-        random = np.random.default_rng([index, member_params.seed])
-        features = np.unique(
-            random.choice(features, size, replace=member_params.tree_params.replace_features)
+        random, params = (
+            np.random.default_rng([index, member_params.seed]),
+            member_params.tree_params,
         )
+        pools = np.split(features, [params.first_word])
+        drawn = [
+            random.choice(pool, min(wanted, len(pool)), replace=params.replace_features)
+            for pool, wanted in zip(pools, (size, params.max_words), strict=True)
+        ]
+        features = np.unique(np.concatenate(drawn))
     return Draw(index, sample, features, seed)
 
 
 def grow_member(
-    workspace: Workspace, data: TrainingData, member_params: MemberParams, draw: Draw
+    workspace: Workspace,
+    data: TrainingData,
+    member_params: MemberParams,
+    draw: Draw,
+    tree_number: int | None = None,
 ) -> Grown:
+    """`tree_number` counts the trees before this one. By default every member is a tree."""
     tree_params, offsets, order = member_params.tree_params, data.order_offsets, NO_ORDER
     if member_params.features_per_member:
-        tree_params = tree_params._replace(max_features=len(draw.features), replace_features=False)
+        every = len(draw.features)
+        tree_params = tree_params._replace(
+            max_features=every, max_words=every, replace_features=False
+        )
     if offsets[-1] > 1:
         # Every third tree leaves the levels sorted by name. Names such as grades often hold an
         # order that the mean target hides, and trees that differ make a better forest.
-        by_name = draw.member % 3 == 2
+        by_name = (draw.member if tree_number is None else tree_number) % 3 == 2
         order = order_levels(
             data.binned, offsets, draw.sample, tree_params.n_classes, by_name, draw.seed
         )

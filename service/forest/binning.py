@@ -4,7 +4,7 @@ Rank 0 is missing. A number's rank is one more than the count of its feature's t
 it; a level's rank is one more than its code. Bins never look at the target.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,6 +16,21 @@ TOP_RANK = 65_535
 SEARCHES_AT_ONCE = 64
 VALUES_PER_TASK = 1 << 17
 N_QUANTILES = 32
+
+
+class Matrix(Protocol):
+    """Feature values, shaped (rows, features): a float64 array, or something that computes one.
+
+    The engine reads a block at a time, as `matrix[rows]` or `matrix[:, features]`. `features` is a
+    slice, `rows` is a slice or an array of indexes, and the block is a float64 array.
+    """
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, key: Any, /) -> np.ndarray: ...
 
 
 class Bins(NamedTuple):
@@ -41,29 +56,24 @@ class Binned(NamedTuple):
         return self.ranks[self.n_rows * self.n_features :].reshape(self.n_rows, self.n_features)
 
 
-def bin_matrix(matrix: np.ndarray, n_levels: np.ndarray, threads: int) -> tuple[Binned, np.ndarray]:
-    """Also returns each feature's landmarks: a typical value, then values that span its range."""
+def bin_matrix(matrix: Matrix, n_levels: np.ndarray, threads: int) -> tuple[Binned, np.ndarray]:
+    """Also returns each feature's quantiles: a typical value, then values that span its range."""
     n_rows, n_features = matrix.shape
     quantiles = np.full((n_features, 1 + N_QUANTILES), np.nan)
-    ranks = np.empty(2 * matrix.size, np.uint16)
-    by_feature = ranks[: matrix.size].reshape(n_features, n_rows)
-    # Each task writes its thresholds in a stretch that is long enough. They then close up.
-    most = min(n_rows, TOP_RANK)
-    thresholds, lengths, n_placed = np.empty(n_features * most), [], 0
+    ranks = np.empty(2 * n_rows * n_features, np.uint16)
+    by_feature = ranks[: n_rows * n_features].reshape(n_features, n_rows)
 
     def bin_features(features: slice) -> Bins:
-        columns = np.require(matrix.T[features], np.float64, ["C", "W"])
-        starts = np.zeros(len(columns) + 1, np.int64)
-        part = Bins(thresholds[features.start * most :], starts, n_levels[features])
+        columns = columns_of(matrix[:, features])
+        thresholds = np.empty(len(columns) * min(n_rows, TOP_RANK))
+        part = Bins(thresholds, np.zeros(len(columns) + 1, np.int64), n_levels[features])
         place_thresholds(np.sort(columns, axis=1), part, quantiles[features])
         rank_columns(columns, part, by_feature[features].reshape(-1), n_rows, 1, search_space())
-        return part
+        return part._replace(thresholds=thresholds[: part.starts[-1]].copy())
 
-    for part in on_threads(bin_features, blocks(n_features, VALUES_PER_TASK // n_rows), threads):
-        thresholds[n_placed : n_placed + part.starts[-1]] = part.thresholds[: part.starts[-1]]
-        n_placed += part.starts[-1]
-        lengths.append(np.diff(part.starts))
-    bins = Bins(thresholds[:n_placed], starts_of(np.concatenate(lengths)), n_levels)
+    parts = list(on_threads(bin_features, blocks(n_features, VALUES_PER_TASK // n_rows), threads))
+    starts = starts_of(np.concatenate([np.diff(part.starts) for part in parts]))
+    bins = Bins(np.concatenate([part.thresholds for part in parts]), starts, n_levels)
     binned = Binned(bins, ranks, n_rows, n_features)
     for_each(
         lambda rows: np.copyto(binned.by_row[rows], by_feature[:, rows].T),
@@ -73,14 +83,19 @@ def bin_matrix(matrix: np.ndarray, n_levels: np.ndarray, threads: int) -> tuple[
     return binned, quantiles
 
 
-def rank_rows(matrix: np.ndarray, bins: Bins) -> np.ndarray:
+def rank_rows(matrix: Matrix, bins: Bins) -> np.ndarray:
     """The ranks of new rows, shaped (rows, features)."""
-    ranks = np.empty(matrix.size, np.uint16)
-    columns = np.ascontiguousarray(matrix.T)
-    if not columns.flags.writeable:  # Numba would compile anew for a read-only array
-        columns = columns.copy()
-    rank_columns(columns, bins, ranks, 1, matrix.shape[1], search_space())
-    return ranks.reshape(matrix.shape)
+    n_rows, n_features = matrix.shape
+    ranks, space = np.empty((n_rows, n_features), np.uint16), search_space()
+    for rows in blocks(n_rows, max(4 * VALUES_PER_TASK // n_features, SEARCHES_AT_ONCE)):
+        rank_columns(columns_of(matrix[rows]), bins, ranks[rows].reshape(-1), 1, n_features, space)
+    return ranks
+
+
+def columns_of(block: np.ndarray) -> np.ndarray:
+    columns = np.ascontiguousarray(block.T, np.float64)
+    # Numba would compile anew for a read-only array.
+    return columns if columns.flags.writeable else columns.copy()
 
 
 def starts_of(lengths: np.ndarray) -> np.ndarray:
@@ -88,6 +103,13 @@ def starts_of(lengths: np.ndarray) -> np.ndarray:
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=starts[1:])
     return starts
+
+
+def groups_of(group_of_feature: np.ndarray | None, n_features: int) -> tuple[np.ndarray, int]:
+    """Each feature's group as kernels take it, and the number of groups."""
+    if group_of_feature is None:
+        return np.arange(n_features), n_features
+    return group_of_feature.astype(np.int64), int(group_of_feature.max()) + 1
 
 
 def search_space() -> np.ndarray:
@@ -113,7 +135,7 @@ def place_thresholds(sorted_columns: np.ndarray, bins: Bins, quantiles: np.ndarr
 
 @inlined
 def survey(values: np.ndarray, are_levels: bool, quantiles: np.ndarray) -> int:
-    """Move the distinct sorted values to the front, count them, and note the landmarks.
+    """Move the distinct sorted values to the front, count them, and note the quantiles.
 
     The first is the median or the commonest level, or missing if most values are. Then come all
     the values if few, else quantiles.

@@ -1,6 +1,6 @@
 """Partial dependence, by Friedman's weighted traversal.
 
-A split on the chosen feature sends each grid value its own way. Any other split sends it both ways,
+A split on a chosen feature sends each grid value its own way. Any other split sends it both ways,
 in the proportions of the training weight. So it needs no rows, and one pass serves the whole grid.
 """
 
@@ -23,11 +23,15 @@ POINTS_AT_ONCE = 62  # a bit each
 BRANCH = np.dtype([("position", np.int64), ("points", np.int64), ("share", np.float64)])
 
 
-def mean_along(forest: Forest, feature: int, grid: np.ndarray) -> np.ndarray:
-    """The mean prediction with the feature set to each grid value, shaped (grid, width)."""
+def mean_along(forest: Forest, features: int | np.ndarray, grid: np.ndarray) -> np.ndarray:
+    """The mean prediction at each grid point, shaped (grid, width).
+
+    `grid` holds one feature's values or, shaped (grid, features), those of several.
+    """
     matrix = np.full((len(grid), forest.n_features), np.nan)
-    matrix[:, feature] = grid
-    ranks = rank_rows(matrix, forest.bins)[:, feature].copy()
+    chosen = np.zeros(forest.n_features, np.bool_)
+    matrix[:, features], chosen[features] = grid, True
+    ranks = rank_rows(matrix, forest.bins)
     sums = np.zeros((len(grid), forest.width))
     waiting = np.empty(forest.depths.max() + 2, BRANCH)
     for tree in range(forest.n_trees):
@@ -39,7 +43,7 @@ def mean_along(forest: Forest, feature: int, grid: np.ndarray) -> np.ndarray:
                 forest.outputs,
                 tree,
                 weights,
-                feature,
+                chosen,
                 ranks[part],
                 waiting,
                 sums[part],
@@ -53,7 +57,7 @@ def add_tree(
     outputs: Outputs,
     tree: int,
     weights: np.ndarray,
-    feature: int,
+    chosen: np.ndarray,
     ranks: np.ndarray,
     waiting: np.ndarray,
     sums: np.ndarray,
@@ -71,14 +75,14 @@ def add_tree(
                 if (points >> point) & 1:
                     add_leaf(outputs, leaf_of(node), share, sums, point)
             continue
-        rightward = 0
-        if feature_of(node) == feature:
+        rightward, feature = 0, feature_of(node)
+        if chosen[feature]:
             for point in range(len(ranks)):
-                rightward |= goes_right(routes, order_start, node, ranks[point]) << point
+                rightward |= goes_right(routes, order_start, node, ranks[point, feature]) << point
         for side in range(2):
             branch, child = waiting[top + 1], left_child(node) + side
             branch["position"], branch["points"], branch["share"] = child, points, share
-            if feature_of(node) == feature:
+            if chosen[feature]:
                 branch["points"] &= rightward if side else ~rightward
             else:
                 branch["share"] *= weights[child - root] / weights[position - root]

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from service.forest.binning import TOP_RANK, Bins, rank_rows, starts_of
+from service.forest.binning import TOP_RANK, Bins, Matrix, rank_rows, starts_of
 from service.forest.compiling import kernel, signed, unsigned
 from service.forest.levels import order_offsets
 from service.forest.trees import (
@@ -28,7 +28,7 @@ RANKS_PER_BLOCK = 1 << 19
 
 
 def width_of(n_classes: int) -> int:
-    """How many numbers a prediction takes. Of two classes, the second's share says it all."""
+    """How many numbers a prediction takes. A binary one is the second class's share."""
     return n_classes if n_classes > 2 else 1
 
 
@@ -64,7 +64,7 @@ class Forest:
         arrays = (*self.trees, *self.bins, self.routes.nodes, self.outputs.starts)
         return sum(array.nbytes for array in arrays)
 
-    def sums(self, matrix: np.ndarray, threads: int = 1) -> np.ndarray:
+    def sums(self, matrix: Matrix, threads: int = 1) -> np.ndarray:
         """The sum of the trees' predictions, shaped (rows, width)."""
         sums = np.zeros((len(matrix), self.width))
         routes = self.routes
@@ -80,7 +80,7 @@ class Forest:
             for_each(add, blocks(len(matrix), max(size, WALKERS)), threads)
         return sums
 
-    def each_tree(self, matrix: np.ndarray, n_trees: int) -> np.ndarray:
+    def each_tree(self, matrix: Matrix, n_trees: int) -> np.ndarray:
         """The first trees' own predictions, shaped (trees, rows, width)."""
         ranks, rows = rank_rows(matrix, self.bins), np.arange(len(matrix), dtype=np.int32)
         leaves = np.array([leaves_of(self.routes, tree, ranks, rows) for tree in range(n_trees)])

@@ -65,7 +65,7 @@ def place_levels(
     for i in range(len(sample.rows)):
         row, weight = ranks[unsigned(sample.rows[i])], sample.weights[i]
         signal = sample.targets[i] - sample.targets[0]
-        if n_classes > 2:  # they have no order, so each tree gives them random places on a line
+        if n_classes > 2:  # classes have no order, so each tree gives them random places on a line
             signal = below(derive(~seed, signed(sample.targets[i])), 1 << 20) / (1 << 20)
         amounts = where(positions() == SQUARED_WEIGHT, fill(weight), 1.0)
         amounts = where(positions() == SIGNAL, signal, amounts)

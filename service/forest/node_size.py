@@ -38,7 +38,7 @@ class SizeErrors:
     few votes of the pilot trees estimate both terms. Taking their OOB error as it is would favour
     sizes that suit a far smaller forest.
 
-    The pilots must vote softly, whatever the rules: hard votes cannot be merged.
+    The pilots must vote softly, whatever the params: hard votes cannot be merged.
     """
 
     def __init__(

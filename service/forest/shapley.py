@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.forest.binning import rank_rows
+from service.forest.binning import Matrix, groups_of, rank_rows
 from service.forest.compiling import inlined, kernel, unsigned
 from service.forest.forest import Forest
 from service.forest.simd import WIDTH, Lanes, aligned_zeros, fill, load, store
@@ -59,6 +59,7 @@ class Path(NamedTuple):
     outputs: np.ndarray  # int64 (depth, outputs + 1): those that the leaves below hold
     listed: np.ndarray  # bool (depth, outputs): which are in `outputs`
     latest: np.ndarray  # int64 (features): the deepest edge of each feature, or 0
+    groups: np.ndarray  # int64 (features): the group that each feature credits
 
 
 def n_passes(forest: Forest, tree: int) -> int:
@@ -72,18 +73,26 @@ def quadrature(n_points: int) -> tuple[np.ndarray, np.ndarray]:
     return (points + 1) / 2, weights / 2
 
 
-def shapley_work(forest: Forest, n_rows: int) -> int:
+def shapley_work(forest: Forest, n_rows: int, n_groups: int | None = None) -> int:
     """Roughly the nanoseconds that explaining so many rows takes on one thread."""
     passes = np.ceil(np.minimum(forest.depths, forest.n_features) / (2 * WIDTH))
     per_leaf = len(forest.trees.values) / len(forest.trees.weights)
     per_row = (np.diff(forest.routes.roots) * passes).sum() * (1.5 + per_leaf) * forest.width**0.3
-    return int(per_row * (n_rows + 8) + n_rows * forest.n_features * forest.width * 20)
+    return int(
+        per_row * (n_rows + 8) + n_rows * (n_groups or forest.n_features) * forest.width * 20
+    )
 
 
-def shapley_values(forest: Forest, matrix: np.ndarray, threads: int) -> np.ndarray:
-    """Contributions to the trees' mean prediction, shaped (rows, features, width)."""
+def shapley_values(
+    forest: Forest, matrix: Matrix, threads: int, group_of_feature: np.ndarray | None = None
+) -> np.ndarray:
+    """Contributions to the trees' mean prediction, shaped (rows, groups, width).
+
+    A group gets the sum of its features' values. By default each feature is a group.
+    """
     ranks = rank_rows(matrix, forest.bins)
-    shape = (forest.n_features, forest.width)
+    groups, n_groups = groups_of(group_of_feature, forest.n_features)
+    shape = (n_groups, forest.width)
     depth = int(forest.depths.max()) + 1
 
     def explain(task: tuple[slice, slice]) -> np.ndarray:
@@ -98,6 +107,7 @@ def shapley_values(forest: Forest, matrix: np.ndarray, threads: int) -> np.ndarr
             outputs=np.zeros((depth, forest.width + 1), np.int64),
             listed=np.zeros((depth, forest.width), np.bool_),
             latest=np.zeros(forest.n_features, np.int64),
+            groups=groups,
         )
         for tree in range(trees.start, trees.stop):
             if count := n_passes(forest, tree):
@@ -106,7 +116,7 @@ def shapley_values(forest: Forest, matrix: np.ndarray, threads: int) -> np.ndarr
                 add_tree(routes, outputs, tree, weights, ranks[rows], *rule, path, sums)
         return sums.sum(axis=3).transpose(2, 0, 1)
 
-    rows_at_once = min(SUMS_PER_TASK // ((forest.n_features + depth) * forest.width), MOST_ROWS)
+    rows_at_once = min(SUMS_PER_TASK // ((n_groups + depth) * forest.width), MOST_ROWS)
     tasks = [
         (rows, trees)
         for rows in blocks(len(matrix), rows_at_once)
@@ -250,7 +260,8 @@ def credit_edge(
     """Credit the edge's feature for one output's sum below it, and pass that sum up."""
     edge, terms = path.edges[unsigned(depth)], path.terms[unsigned(depth)]
     up, column = unsigned(depth - 1), unsigned(output)
-    credits, above = sums[unsigned(edge["feature"]), column], path.below[up, column]
+    group = unsigned(path.groups[unsigned(edge["feature"])])
+    credits, above = sums[group, column], path.below[up, column]
     begun = path.listed[up, column]
     path.outputs[up, unsigned(path.edges[up]["n_outputs"])] = output
     path.edges[up]["n_outputs"] += not begun

@@ -15,16 +15,16 @@ MOST_NODES = 1 << 30
 class Trees(NamedTuple):
     """One tree, or several end to end. Nodes, splits and leaves are in depth-first order.
 
-    A leaf has one value: the mean target or, of two classes, the share of the second. Past two
-    classes it has one for each class present in it.
+    A regression leaf holds the mean target, and a binary leaf the share of the second class. A
+    multiclass leaf holds a share for each class present in it.
     """
 
     kinds: np.ndarray  # uint8 (nodes)
     features: np.ndarray  # uint16 (splits)
     cuts: np.ndarray  # uint16 (splits): ranks up to this one go left
     weights: np.ndarray  # float32 (leaves)
-    n_values: np.ndarray  # uint16 (leaves), past two classes; else empty
-    classes: np.ndarray  # uint16 (values), past two classes; else empty
+    n_values: np.ndarray  # uint16 (leaves) if multiclass, else empty
+    classes: np.ndarray  # uint16 (values) if multiclass, else empty
     values: np.ndarray  # float64 (values)
     orders: np.ndarray  # uint16: each tree's order of the levels
 

@@ -39,7 +39,7 @@ class VoteSums:
 
 
 class Spread:
-    """A tally that also knows how much each row's votes differ."""
+    """Vote sums that also know how much each row's votes differ."""
 
     def __init__(self, n_rows: int, width: int, origin: float) -> None:
         """Squares are taken about `origin`, so that a large offset costs no digits."""

@@ -45,7 +45,7 @@ def test_a_code_beyond_the_levels_is_missing():
     ]
 
 
-def test_landmarks_give_a_typical_value_then_the_values_or_their_quantiles():
+def test_quantiles_give_a_typical_value_then_the_values_or_their_quantiles():
     (few,) = binned_column([0, 0, 1, 2, 2, 2, 3, 4, 5, 6, 7, np.nan], n_levels=8)[1]
     assert (few[0], sorted(set(few[1:]))) == (2, list(range(8)))
     (many,) = binned_column(np.arange(640))[1]

@@ -64,3 +64,13 @@ def test_partial_dependence_is_the_expectation_given_one_feature(
         for value in grid
     ]
     np.testing.assert_allclose(mean_along(forest, feature, grid), expected, atol=1e-12)
+
+
+def test_features_that_move_together_and_are_credited_together():
+    forest, _ = grow_forest(random_table(10, 80, 2), params_for(GINI, 2, max_features=2), n_trees=3)
+    matrix, roots = random_table(11, 5, 2).matrix, nested(forest)
+    expected = [np.mean([root.expectation(row, {0, 4}) for root in roots], 0) for row in matrix]
+    np.testing.assert_allclose(mean_along(forest, np.array([0, 4]), matrix[:, [0, 4]]), expected)
+    groups, apart = np.array([0, 1, 1, 2, 0, 1, 2]), shapley_values(forest, matrix, 1)
+    together = np.stack([apart[:, groups == group].sum(axis=1) for group in range(3)], axis=1)
+    np.testing.assert_allclose(shapley_values(forest, matrix, 1, groups), together, atol=1e-12)

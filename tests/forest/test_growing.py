@@ -145,3 +145,27 @@ def test_a_hard_leaf_gives_its_whole_vote_to_the_first_likeliest_class(n_classes
     )
     expected = soft > 0.5 if n_classes == 2 else soft.argmax(axis=1)[:, None] == np.arange(5)
     assert (hard == expected).all()
+
+
+@pytest.mark.parametrize(("criterion", "n_classes"), TASKS)
+@pytest.mark.parametrize(("n_rows", "bucket"), [(700, 4), (1_500, 8)])
+def test_a_bucketed_split_is_the_best_cut_between_buckets(criterion, n_classes, n_rows, bucket):
+    table = random_table(n_rows, n_rows, n_classes, weighted=True)
+    values = np.where(np.arange(n_rows) % 9 == 0, np.nan, table.matrix[:, 0])
+    table = one_column(values, table.targets)._replace(weights=table.weights)
+    tree_params = params_for(criterion, n_classes, max_depth=1, min_leaf=5)
+    (root,) = nested(grow_forest(table, tree_params, replace=False)[0])
+    left = np.array([root.child_for(row) is root.children[0] for row in table.matrix])
+    buckets = np.where(np.isnan(values), np.nan, np.argsort(np.argsort(values)) // bucket)
+    best = best_gain(tree_params, [buckets], table.targets, table.weights)
+    assert gain(criterion, table.targets, table.weights, left) == pytest.approx(best)
+
+
+def test_words_are_drawn_apart_from_the_other_features():
+    targets = np.arange(16.0) % 2
+    noise = [np.arange(16.0) // 8] * 3
+    tree_params = params_for(GINI, 2, max_features=1, max_depth=1, first_word=1, max_words=2)
+    for columns, telling, chance in ([[targets, *noise], 0, 1], [[*noise, targets], 3, 2 / 3]):
+        table = Table(np.column_stack(columns), np.zeros(4, np.int32), targets, np.ones(16))
+        forest, _ = grow_forest(table, tree_params, n_trees=300, replace=False)
+        assert (forest.trees.features == telling).mean() == pytest.approx(chance, abs=0.07)

@@ -23,18 +23,23 @@ def test_predictions_equal_a_recursive_walk_whatever_the_batch(criterion, n_clas
 
 
 @pytest.mark.parametrize(("criterion", "n_classes"), TASKS[:2] + TASKS[3:4])
-def test_shuffle_losses_equal_predicting_each_shuffled_table(criterion, n_classes):
+@pytest.mark.parametrize("groups", [np.arange(7), np.array([0, 1, 1, 2, 0, 1, 2])])
+def test_shuffle_losses_equal_predicting_each_shuffled_table(criterion, n_classes, groups):
     forest, _ = grow_forest(random_table(6, 120, n_classes), params_for(criterion, n_classes))
     matrix, _, targets, weights = random_table(7, 80, n_classes, weighted=True)
     truth = targets[:, None] == np.arange(n_classes) if n_classes > 2 else targets[:, None]
     rows = np.arange(80, dtype=np.int32)
     donors = np.roll(rows, 1)
 
-    def loss(shuffled_feature):
-        changed = np.where(np.arange(7) == shuffled_feature, matrix[donors], matrix)
+    def loss(group):
+        changed = np.where(groups == group, matrix[donors], matrix)
         return (weights * ((forest.sums(changed) - truth) ** 2).sum(axis=1)).sum()
 
     ranks = rank_rows(matrix, forest.bins)
-    rises = shuffle_losses(forest.routes, forest.outputs, ranks, rows, donors, targets, weights)
-    assert rises == pytest.approx([loss(feature) - loss(None) for feature in range(7)], abs=1e-9)
+    rises = shuffle_losses(
+        forest.routes, forest.outputs, ranks, rows, donors, targets, weights, groups
+    )
+    assert rises == pytest.approx(
+        [loss(group) - loss(None) for group in np.unique(groups)], abs=1e-9
+    )
     assert np.count_nonzero(rises) >= 3

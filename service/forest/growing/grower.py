@@ -25,7 +25,7 @@ from service.forest.trees import LEAF, MISSING_GOES_RIGHT, RIGHT_COMES_FIRST, SP
 MOST_WAITING = 34
 LARGER_THAN_ANY_NODE = 2**31 - 1
 WAITING = np.dtype(
-    [(name, np.int64) for name in ("start", "n_rows", "depth", "n_candidates", "parent_rows")]
+    [(name, np.int64) for name in ("start", "n_rows", "depth", "parent_rows")]
     + [("seed", np.uint64)]
 )
 
@@ -44,7 +44,7 @@ class Space(NamedTuple):
     channels: Channels
     gathered: np.ndarray
     histograms: Histograms
-    candidates: np.ndarray  # int32 (MOST_WAITING, features): those a waiting node may draw from
+    pools: np.ndarray  # int32 (MOST_WAITING, 2, 1 + features): what a waiting node may draw from
     waiting: np.ndarray  # WAITING
     tree: Trees
     gains: np.ndarray  # float64 (features)
@@ -80,7 +80,7 @@ def space_for(n_rows: int, n_features: int, n_classes: int) -> Space:
             places=np.empty(padded, np.int32),
             ones=np.ones(padded),
         ),
-        candidates=np.empty((MOST_WAITING, n_features + WIDTH), np.int32),
+        pools=np.empty((MOST_WAITING, 2, 1 + n_features + WIDTH), np.int32),
         waiting=np.empty(MOST_WAITING, WAITING),
         tree=tree,
         gains=np.empty(n_features),
@@ -98,7 +98,7 @@ def grow_tree(
     tree_params: TreeParams,
     seed: np.uint64,
 ) -> Grown:
-    """Grow a tree on some features, from the space's first rows. Classes must come sorted."""
+    """Grow a tree from the space's first rows. The features, and any classes, must come sorted."""
     search = Search(
         binned,
         order_offsets,
@@ -109,11 +109,13 @@ def grow_tree(
         space.gathered,
         space.histograms,
     )
-    space.candidates[0, : len(features)] = features
-    space.waiting[0] = (0, n_rows, 0, len(features), LARGER_THAN_ANY_NODE, seed)
+    n_plain = features.searchsorted(tree_params.first_word)
+    for pool, members in zip(space.pools[0], (features[:n_plain], features[n_plain:]), strict=True):
+        pool[0], pool[1 : 1 + len(members)] = len(members), members
+    space.waiting[0] = (0, n_rows, 0, LARGER_THAN_ANY_NODE, seed)
     tree, gains, joins = space.tree, space.gains, space.joins
     gains.fill(0)
-    n_leaves, n_values = grow(search, space.candidates, space.waiting, tree, gains, joins)
+    n_leaves, n_values = grow(search, space.pools, space.waiting, tree, gains, joins)
     used = (2 * n_leaves - 1, n_leaves - 1, n_leaves - 1, n_leaves, n_leaves, n_values, n_values)
     trimmed = [array[:length].copy() for array, length in zip(tree[:-1], used, strict=True)]
     gainers = gains.nonzero()[0]
@@ -123,7 +125,7 @@ def grow_tree(
 @kernel
 def grow(
     search: Search,
-    candidates: np.ndarray,
+    pools: np.ndarray,
     waiting: np.ndarray,
     tree: Trees,
     gains: np.ndarray,
@@ -143,10 +145,7 @@ def grow(
             node = describe_numbers(rows, start, n_rows, search.channels)
 
         if may_split(tree_params, node, depth):
-            own_candidates = candidates[unsigned(top)]
-            split, n_candidates = find_split(
-                search, node, own_candidates, task["n_candidates"], derive(seed, 0)
-            )
+            split = find_split(search, node, pools[unsigned(top)], derive(seed, 0))
             if split.gain > NO_GAIN:
                 ranks = search.gathered[unsigned(split.slot)]
                 cut, missing_right, n_left = settle(split, n_rows, ranks)
@@ -166,10 +165,9 @@ def grow(
                     child["start"] = left_start + side * n_left
                     child["n_rows"] = n_rows - n_left if side else n_left
                     child["depth"], child["parent_rows"] = depth + 1, n_rows
-                    child["n_candidates"], child["seed"] = n_candidates, derive(seed, 1 + side)
+                    child["seed"] = derive(seed, 1 + side)
+                copy_pools(pools[unsigned(top)], pools[unsigned(top + 1)])
                 top += 1
-                for i in range(0, n_candidates, WIDTH):
-                    store(candidates[unsigned(top)], i, load(own_candidates, i))
                 continue
 
         tree.kinds[n_splits + n_leaves] = LEAF
@@ -179,6 +177,13 @@ def grow(
         if top >= 0:
             joins[n_leaves] = waiting[unsigned(top)]["parent_rows"]
     return n_leaves, n_values
+
+
+@inlined
+def copy_pools(pools: np.ndarray, copies: np.ndarray) -> None:
+    for kind in range(len(pools)):
+        for i in range(0, 1 + pools[kind, 0], WIDTH):
+            store(copies[kind], i, load(pools[kind], i))
 
 
 @inlined

@@ -37,6 +37,10 @@ class TreeParams(NamedTuple):
     min_split: int
     min_leaf: int
     hard: bool  # a leaf holds only its heaviest class
+    # Features from `first_word` on are word flags. A split draws `max_words` of them, besides
+    # `max_features` of the others, so that a thousand words do not crowd out a few columns.
+    first_word: int = TOP_RANK + 1
+    max_words: int = 0
 
 
 class Search(NamedTuple):
@@ -62,62 +66,74 @@ class Split(NamedTuple):
 
 
 @inlined
-def find_split(
-    search: Search, node: Node, candidates: np.ndarray, n_candidates: int, seed: np.uint64
-) -> tuple[Split, int]:
-    """The best split among a random draw of features; of equals, the first drawn.
+def find_split(search: Search, node: Node, pools: np.ndarray, seed: np.uint64) -> Split:
+    """The best split among a random draw from each pool of features; of equals, the first drawn.
 
-    A feature that is constant here does not count as drawn. It is moved past the end of
-    `candidates`, whose new length is returned, so that no descendant tries it again.
+    A pool holds its length, then its features. One that is constant here does not count as drawn,
+    and leaves the pool, so that no descendant tries it again.
     """
-    tree_params, weights = search.tree_params, search.rows.weights[node.start :]
+    tree_params = search.tree_params
     impurity = impurity_of(tree_params.criterion, node, search.channels.totals)
-    best = Split(NO_GAIN, 0, 0, 0, False, 0)
-    counting = tree_params.min_leaf > 1
-    n_tried = n_counted = n_draws = 0
-    while n_tried < n_candidates and (n_counted < tree_params.max_features or best.gain == NO_GAIN):
-        first = 0 if tree_params.replace_features else n_tried
-        pick = unsigned(first + below(derive(seed, n_draws), n_candidates - first))
-        n_draws += 1
-        if signed(pick) < n_tried:
+    best, n_draws = Split(NO_GAIN, 0, 0, 0, False, 0), 0
+    for kind in range(len(pools)):
+        pool, wanted = pools[kind], tree_params.max_words if kind else tree_params.max_features
+        candidates, n_candidates = pool[1:], signed(pool[0])
+        n_tried = n_counted = 0
+        while n_tried < n_candidates and (n_counted < wanted or best.gain == NO_GAIN):
+            first = 0 if tree_params.replace_features else n_tried
+            pick = unsigned(first + below(derive(seed, n_draws), n_candidates - first))
+            n_draws += 1
+            if signed(pick) < n_tried:
+                n_counted += 1
+                continue
+            feature = signed(candidates[pick])
+            best, varies = try_feature(search, node, impurity, feature, best)
+            if not varies:
+                n_candidates -= 1
+                pool[0], candidates[pick] = n_candidates, candidates[unsigned(n_candidates)]
+                continue
+            candidates[pick], candidates[n_tried] = candidates[n_tried], feature
+            if best.gain >= impurity * (1 - 1e-12):  # both sides are pure: nothing can beat it
+                return best
+            n_tried += 1
             n_counted += 1
-            continue
-        feature, slot = signed(candidates[pick]), 1 - best.slot
-        gathered = search.gathered[unsigned(slot)]
-        span = gather_ranks(
-            search.binned,
-            feature,
-            search.order,
-            search.order_offsets[unsigned(feature)],
-            search.rows.indexes,
-            node.start,
-            node.n_rows,
-            gathered,
+    return best
+
+
+@inlined
+def try_feature(
+    search: Search, node: Node, impurity: float, feature: int, best: Split
+) -> tuple[Split, bool]:
+    """The better of `best` and this feature's best split, and whether the feature varies here."""
+    slot, counting = 1 - best.slot, search.tree_params.min_leaf > 1
+    gathered, weights = search.gathered[unsigned(slot)], search.rows.weights[node.start :]
+    span = gather_ranks(
+        search.binned,
+        feature,
+        search.order,
+        search.order_offsets[unsigned(feature)],
+        search.rows.indexes,
+        node.start,
+        node.n_rows,
+        gathered,
+    )
+    if is_constant(span):
+        return best, False
+    if node.n_rows == 2:  # half of a full tree's splits, and any feature makes the same one
+        cut = MISSING if span.has_missing else span.low
+        return Split(impurity, feature, cut, 0, span.has_missing, slot), True
+    cuts = choose_cuts(span, node.n_rows)
+    fill_histograms(node, weights, search.channels, cuts, gathered, search.histograms, counting)
+    for missing_right in range(1 + span.has_missing):
+        if missing_right:
+            move_missing_right(node.n_channels + counting, cuts, search.histograms)
+        lowest_cut = span.low * missing_right
+        gain, cut = best_cut(
+            search, node, impurity, cuts, gathered, lowest_cut, span.high, best.gain
         )
-        if is_constant(span):
-            n_candidates -= 1
-            candidates[pick] = candidates[unsigned(n_candidates)]
-            continue
-        if node.n_rows == 2:  # half of a full tree's splits, and any feature makes the same one
-            cut = MISSING if span.has_missing else span.low
-            return Split(impurity, feature, cut, 0, span.has_missing, slot), 0
-        candidates[pick], candidates[n_tried] = candidates[n_tried], feature
-        n_tried += 1
-        n_counted += 1
-        cuts = choose_cuts(span, node.n_rows)
-        fill_histograms(node, weights, search.channels, cuts, gathered, search.histograms, counting)
-        for missing_right in range(1 + span.has_missing):
-            if missing_right:
-                move_missing_right(node.n_channels + counting, cuts, search.histograms)
-            lowest_cut = span.low * missing_right
-            gain, cut = best_cut(
-                search, node, impurity, cuts, gathered, lowest_cut, span.high, best.gain
-            )
-            if gain > best.gain:
-                best = Split(gain, feature, cut, missing_right, span.has_missing, slot)
-        if best.gain >= impurity * (1 - 1e-12):  # both sides are pure: nothing can beat it
-            break
-    return best, n_candidates
+        if gain > best.gain:
+            best = Split(gain, feature, cut, missing_right, span.has_missing, slot)
+    return best, True
 
 
 @inlined
