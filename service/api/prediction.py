@@ -59,7 +59,7 @@ def encode_within_limits(
 ) -> Encoded:
     """A short request can stand for a huge matrix or answer, so both are checked first."""
     check_answer_size(rows.n_rows, values_per_row, settings)
-    row_bytes = 8 * len(model.schema.columns)
+    row_bytes = 8 * model.encoder.width
     if rows.n_rows * row_bytes > settings.max_decoded_bytes:
         raise TooLarge(
             "too_many_rows",

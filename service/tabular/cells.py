@@ -23,6 +23,10 @@ CELLS_PER_BLOCK = 500_000
 Place = Callable[[int], str]
 
 
+def row_place(position: int) -> str:
+    return f"row {position + 1}"
+
+
 def at(positions: np.ndarray) -> pl.Series:
     """For `series[at(positions)]`, which costs a tenth as much per call as `series.gather`."""
     return pl.Series(positions.astype(np.uint32, copy=False))

@@ -52,11 +52,13 @@ class Names:
             position = self._exact.get(name, self._folded.get(name.casefold()))
         return position
 
-    def require(self, name: str) -> int:
+    def require(self, name: str, *fields: str) -> int:
         position = self.find(name)
         if position is None:
             raise InvalidInput(
-                "unknown_column", f"There is no column {quoted(name)}. {self.suggest(name)}"
+                "unknown_column",
+                f"There is no column {quoted(name)}. {self.suggest(name)}",
+                *fields,
             )
         return position
 

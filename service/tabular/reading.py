@@ -8,7 +8,7 @@ import polars as pl
 
 from service.errors import InvalidInput, Notice
 from service.settings import Settings
-from service.tabular.cells import Block, Dictionary, Grid, Place, mostly_distinct
+from service.tabular.cells import Block, Dictionary, Grid, Place, mostly_distinct, row_place
 from service.tabular.formats.delimited import delimited_grid
 from service.tabular.formats.detection import find_format, no_rows
 from service.tabular.formats.json_rows import json_grid
@@ -65,7 +65,7 @@ def read_table(
     format = find_format(source, options, content_type, filename)
     threads = threads_for(source.size, settings.threads)
     if format == "parquet":
-        file = ParquetFile(source.read(), settings)
+        file = ParquetFile(source, settings)
         return _typed(_parquet_draft(file, options, threads), options)
     if format in ("json", "jsonl"):
         grid, keys = json_grid(source.read(), options, settings)
@@ -77,7 +77,8 @@ def read_table(
     body = Body(grid, header)
     table = _typed(_grid_draft(grid, header.cells, body, options, threads), options)
     if body.total is not None:
-        if holds_sums(body.total.row(0), column_names(header.cells)[0], table):
+        names, mark = column_names(header.cells)[0], table.conventions.decimal
+        if holds_sums(body.total.row(0), names, table.columns, table.n_rows, mark):
             message = f"The row of totals on {grid.place(body.total.lines[0])} was skipped."
             table.warnings.append(Notice("skipped_total", message))
         else:
@@ -88,11 +89,16 @@ def read_table(
     return table
 
 
+def _categorical(names: list[str], options: ReadOptions) -> set[int]:
+    known = Names(names)
+    return {known.require(name, "categorical") for name in options.categorical}
+
+
 def _grid_draft(
     grid: Grid, cells: list[str], blocks: Iterable[Block], options: ReadOptions, threads: int
 ) -> _Draft:
     names, warnings = column_names(cells)
-    categorical = set(map(Names(names).require, options.categorical))
+    categorical = _categorical(names, options)
     missing = Missing(options.missing, options.case_sensitive, options.decimal)
     as_text = np.isin(np.arange(len(names)), list(categorical))
     collector = Collector(grid, blocks, as_text, missing, options.decimal)
@@ -120,7 +126,7 @@ def _grid_draft(
 def _parquet_draft(file: ParquetFile, options: ReadOptions, threads: int) -> _Draft:
     if not file.names:
         raise InvalidInput("no_columns", "The file has no column of numbers, text or dates.")
-    categorical = set(map(Names(file.names).require, options.categorical))
+    categorical = _categorical(file.names, options)
     batches = list(file.batches(list(range(len(file.names)))))
     if not batches:
         raise no_rows()
@@ -128,7 +134,7 @@ def _parquet_draft(file: ParquetFile, options: ReadOptions, threads: int) -> _Dr
     draft = _Draft(
         file.names,
         set(),
-        lambda row: f"row {row + 1}",
+        row_place,
         missing,
         file.warnings,
         categorical,
@@ -217,7 +223,7 @@ def _type_texts(draft: _Draft, options: ReadOptions) -> None:
             return inference.levels(column)
         if inference.is_numeric(column):
             return column
-        return inference.times(column) or inference.levels(column)
+        return inference.times(column) or inference.prose(column) or inference.levels(column)
 
     positions = sorted([*draft.codes, *draft.texts])
     numeric = {}

@@ -1,61 +1,48 @@
 """A typed table with its description, in memory and as stored."""
 
+import copy
 import io
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Self
 
 import polars as pl
 import polars.selectors as cs
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
-from service.errors import Notice
+from service.errors import InvalidInput, Notice
+from service.tabular.columns import ChosenKind, Column, Kind
+from service.tabular.inference.converting import converted
+from service.tabular.inference.kinds import PROSE_IS_TEXT
+from service.tabular.inference.prose import SAMPLE_ROWS, as_text_column, is_prose, varies_like_prose
 from service.tabular.names import Names
-from service.tabular.options import Conventions, DateOrder
-
-Kind = Literal["numeric", "categorical", "datetime"]
-TimeKind = Literal["date", "timestamp", "time"]
+from service.tabular.options import Conventions
 
 _METADATA_KEY = "forest_service"
 _WIDE = 1_000
 _CELLS_PER_ROW_GROUP = 2_000_000
 
 
-class LevelCount(BaseModel):
-    value: bool | str
-    count: int
-
-
-class Column(BaseModel):
-    name: str
-    kind: Kind
-    n_missing: int
-    n_distinct: int
-    identifier: bool = Field(False, description="Names its row, so jobs leave it out by default.")
-    integral: bool = Field(False, description="Numeric, and every value is whole.")
-    min: int | float | str | None = Field(None, description="Dates and times are in ISO 8601.")
-    max: int | float | str | None = None
-    mean: float | None = None
-    top_levels: list[LevelCount] | None = Field(None, description="The commonest levels.")
-    time_kind: TimeKind | None = Field(None, description="What a `datetime` column holds.")
-    date_order: DateOrder | None = Field(None, description="How its dates were spelled.")
-
-
 class _Description(BaseModel):
     n_rows: int
     columns: list[Column]
     conventions: Conventions
+    # Version 1 had no text columns.
+    version: int = 1
 
 
 @dataclass(frozen=True)
 class Table:
-    """`frame` holds numbers as Float64 or as integers of any width; levels as Boolean, Enum or
-    String; and dates and times as Date, Time or Datetime (microseconds, UTC)."""
+    """`frame` holds numbers as Float64 or as integers of any width; levels and text as Boolean,
+    Enum or String; and dates and times as Date, Time or Datetime (microseconds, UTC)."""
 
     frame: pl.DataFrame
     columns: list[Column]
     warnings: list[Notice] = field(default_factory=list)
     conventions: Conventions = field(default_factory=Conventions)
+    # For columns that `with_kinds` changed, the kind that they were uploaded as.
+    uploaded_kinds: Mapping[str, Kind] = field(default_factory=dict)
 
     @property
     def n_rows(self) -> int:
@@ -74,7 +61,7 @@ class Table:
 
     def to_parquet(self) -> bytes:
         description = _Description(
-            n_rows=self.n_rows, columns=self.columns, conventions=self.conventions
+            n_rows=self.n_rows, columns=self.columns, conventions=self.conventions, version=2
         )
         metadata = {_METADATA_KEY: description.model_dump_json(exclude_defaults=True)}
         file = io.BytesIO()
@@ -104,6 +91,53 @@ class StoredTable:
         self.columns = description.columns
         self.n_rows = description.n_rows
         self.conventions = description.conventions
+        self._converted: dict[int, pl.Series] = {}
+        self._uploaded_kinds: dict[str, Kind] = {}
+        if description.version == 1 and PROSE_IS_TEXT:
+            self._find_prose()
+
+    def _find_prose(self) -> None:
+        positions = [
+            position
+            for position, column in enumerate(self.columns)
+            if column.kind == "categorical"
+            and varies_like_prose(column.n_distinct, self.n_rows - column.n_missing)
+        ]
+        if positions:
+            head = pl.read_parquet(self._blob, columns=positions, n_rows=SAMPLE_ROWS)
+            for position, series in zip(positions, head, strict=True):
+                if is_prose(series.name, series.alias("").cast(pl.String).drop_nulls()):
+                    self.columns[position] = as_text_column(self.columns[position])
+
+    def with_kinds(self, kinds: Mapping[str, ChosenKind]) -> Self:
+        """The same rows, with the named columns converted. None of those is an identifier."""
+        table = copy.copy(self)
+        table.columns = list(self.columns)
+        table._converted = dict(self._converted)
+        table._uploaded_kinds = dict(self._uploaded_kinds)
+        try:
+            wanted = {self._names.require(name): kind for name, kind in kinds.items()}
+            changing = [p for p, kind in wanted.items() if self.columns[p].kind != kind]
+            for position, series in zip(changing, self._read(changing), strict=True):
+                column = self.columns[position]
+                typed = converted(series, column, wanted[position], self.conventions)
+                table._converted[position], table.columns[position] = typed
+                table._uploaded_kinds.setdefault(column.name, column.kind)
+        except InvalidInput as error:
+            raise InvalidInput(error.code, error.detail, "kinds") from error
+        for position in wanted:
+            table.columns[position] = table.columns[position].model_copy(
+                update={"identifier": False}
+            )
+        return table
+
+    def _read(self, positions: list[int]) -> pl.DataFrame:
+        stored = [position for position in positions if position not in self._converted]
+        frame = pl.read_parquet(self._blob, columns=stored) if stored else pl.DataFrame()
+        if len(stored) == len(positions):
+            return frame
+        series = self._converted | dict(zip(stored, frame, strict=True))
+        return pl.DataFrame([series[position] for position in positions])
 
     @cached_property
     def _names(self) -> Names:
@@ -118,13 +152,17 @@ class StoredTable:
             if names is None
             else dict.fromkeys(map(self._names.require, names))
         )
-        frame = pl.read_parquet(self._blob, columns=positions)
         columns = [self.columns[position] for position in positions]
-        return Table(frame, columns, [], self.conventions)
+        return Table(self._read(positions), columns, [], self.conventions, self._uploaded_kinds)
 
-    def rows(self, offset: int, limit: int) -> list[dict[str, Any]]:
-        offset = min(offset, self.n_rows)
-        return _json_rows(pl.scan_parquet(self._blob).slice(offset, limit).collect())
+    def rows(
+        self, offset: int, limit: int, expect_bytes: Callable[[int], None] = lambda size: None
+    ) -> list[dict[str, Any]]:
+        """As uploaded. `expect_bytes` is told the size of their text before it is copied."""
+        frame = pl.scan_parquet(self._blob).slice(min(offset, self.n_rows), limit).collect()
+        lengths = (cs.string() | cs.enum()).cast(pl.String).str.len_bytes().cast(pl.Int64)
+        expect_bytes(int(frame.select(lengths.sum()).to_numpy().sum()))
+        return _json_rows(frame)
 
 
 def _write_wide(frame: pl.DataFrame, file: io.BytesIO, metadata: dict[str, str]) -> None:

@@ -1,14 +1,15 @@
 """A file to score, as batches of encoded rows."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
 from service.errors import Notice
 from service.settings import Settings
-from service.tabular.cells import Grid, plain
+from service.tabular.cells import Grid, plain, row_place
 from service.tabular.encoding.encoder import Encoded, Encoder
 from service.tabular.formats.delimited import delimited_grid
 from service.tabular.formats.detection import find_format, no_rows
@@ -37,19 +38,23 @@ def encode_file(
     content_type: str | None = None,
     filename: str | None = None,
     keep: Sequence[str] = (),
+    keep_if_present: Sequence[str] = (),
+    expect_rows: Callable[[int], None] = lambda n_rows: None,
 ) -> Iterator[tuple[Encoded, pl.DataFrame]]:
-    """Each batch comes with its rows of the `keep` columns. The last one has the warnings."""
+    """Each batch comes with its rows of the kept columns. The last one has the warnings.
+
+    `expect_rows` is told how many rows there are at most, before any is encoded.
+    """
     source = Source(content)
     format = find_format(source, options, content_type, filename)
-    warnings: list[Notice] = []
+    file = _FileEncoder(encoder, source, options, settings, keep, keep_if_present, expect_rows)
     if format == "parquet":
-        batches = _parquet(encoder, ParquetFile(source.read(), settings), options, keep, warnings)
+        batches = file.parquet()
     elif format in ("json", "jsonl"):
-        batches = _json(encoder, source.read(), options, settings, keep, warnings)
+        batches = file.json()
     else:
-        grid = (workbook_grid if format == "xlsx" else delimited_grid)(source, options, settings)
-        check_cells(grid.max_rows, len(encoder.schema.columns), source.size, settings)
-        batches = _grid(encoder, grid, options, keep, warnings)
+        read = workbook_grid if format == "xlsx" else delimited_grid
+        batches = file.grid(read(source, options, settings))
     previous = None
     for batch in batches:
         if previous is not None:
@@ -57,98 +62,103 @@ def encode_file(
         previous = batch
     if previous is None:
         raise no_rows()
-    yield Encoded(previous[0], warnings), previous[1]
+    yield Encoded(previous[0], file.warnings), previous[1]
 
 
-def _kept(names: list[str], keep: Sequence[str]) -> dict[int, str]:
-    return {position: names[position] for position in map(Names(names).require, keep)}
+@dataclass
+class _FileEncoder:
+    encoder: Encoder
+    source: Source
+    options: ReadOptions
+    settings: Settings
+    keep: Sequence[str]
+    keep_if_present: Sequence[str]
+    expect_rows: Callable[[int], None]
+    warnings: list[Notice] = field(default_factory=list)
+    rows_done: int = 0
 
+    def _kept(self, names: list[str]) -> dict[int, str]:
+        known = Names(names)
+        positions = [known.require(name, "keep") for name in self.keep]
+        positions += [p for p in map(known.find, self.keep_if_present) if p is not None]
+        return {position: names[position] for position in positions}
 
-def _parquet(
-    encoder: Encoder,
-    file: ParquetFile,
-    options: ReadOptions,
-    keep: Sequence[str],
-    warnings: list[Notice],
-) -> Iterator[Batch]:
-    positions, kept = encoder.locate(file.names), _kept(file.names, keep)
-    wanted = list(dict.fromkeys([*positions, *kept]))
-    reader, done = encoder.reader(options), 0
+    def _check_size(self, n_rows: int) -> None:
+        check_cells(n_rows, len(self.encoder.schema.columns), self.source.size, self.settings)
+        self.expect_rows(n_rows)
 
-    def place(row: int) -> str:
-        return f"row {done + row + 1}"
+    def _place(self, row: int) -> str:
+        return row_place(self.rows_done + row)
 
-    for batch in file.batches(wanted):
-        series = dict(zip(wanted, batch, strict=True))
-        matrix = np.empty((len(batch[0]), len(positions)), order="F")
-        for column, position in enumerate(positions):
-            reader.series(column, series[position], place, matrix[:, column])
-        for position, name in kept.items():
-            if isinstance(series[position].dtype, pl.Date | pl.Datetime):
-                as_times(series[position], name, place)  # Refuses dates that cannot be written.
-        yield matrix, pl.DataFrame([series[p].alias(name) for p, name in kept.items()])
-        done += len(matrix)
-    warnings += reader.warnings()
+    def parquet(self) -> Iterator[Batch]:
+        encoder, file = self.encoder, ParquetFile(self.source, self.settings)
+        positions, kept = encoder.locate(file.names), self._kept(file.names)
+        wanted = list(dict.fromkeys([*positions, *kept]))
+        self._check_size(file.n_rows)
+        reader = encoder.reader(self.options)
+        for batch in file.batches(wanted):
+            series = dict(zip(wanted, batch, strict=True))
+            matrix = np.empty((len(batch[0]), encoder.width), order="F")
+            for column, position in enumerate(positions):
+                reader.series(column, series[position], self._place, matrix)
+            for position, name in kept.items():
+                if isinstance(series[position].dtype, pl.Date | pl.Datetime):
+                    # Refuses dates that cannot be written.
+                    as_times(series[position], name, self._place)
+            yield matrix, pl.DataFrame([series[p].alias(name) for p, name in kept.items()])
+            self.rows_done += len(matrix)
+        self.warnings += reader.warnings()
 
+    def grid(self, grid: Grid) -> Iterator[Batch]:
+        encoder, specs = self.encoder, self.encoder.schema.columns
+        self._check_size(grid.max_rows)
+        header = find_header(grid, self.options.header_row, encoder.names)
+        names, _ = column_names(header.cells)
+        hint = " If the file has them, check `header_row` and `delimiter`."
+        positions, kept = np.array(encoder.locate(names, hint)), self._kept(names)
+        by_kind = defaultdict(list)
+        for column, spec in enumerate(specs):
+            by_kind[spec.kind].append(column)
+        prose = by_kind.pop("text", [])
+        reader = encoder.reader(self.options, grid.delimiter)
+        first_kinds = {specs[column].kind for column in np.flatnonzero(positions == 0)}
 
-def _grid(
-    encoder: Encoder, grid: Grid, options: ReadOptions, keep: Sequence[str], warnings: list[Notice]
-) -> Iterator[Batch]:
-    header = find_header(grid, options.header_row, encoder.names)
-    names, _ = column_names(header.cells)
-    hint = " If the file has them, check `header_row` and `delimiter`."
-    positions, kept = np.array(encoder.locate(names, hint)), _kept(names, keep)
-    by_kind = defaultdict(list)
-    for column, spec in enumerate(encoder.schema.columns):
-        by_kind[spec.kind].append(column)
-    reader = encoder.reader(options, grid.delimiter)
-    first_kinds = {encoder.schema.columns[column].kind for column in np.flatnonzero(positions == 0)}
+        def unscorable(first_cells: pl.Series) -> np.ndarray:
+            """Words where the model needs a number or a date. In other columns they may be data."""
+            is_words = Vocabulary(first_cells, reader.missing).traits == 0
+            return is_words & bool(first_kinds - {"categorical", "text"})
 
-    def unscorable(first_cells: pl.Series) -> np.ndarray:
-        """Mere words where the model needs a number or a date. Elsewhere they may be data."""
-        is_words = Vocabulary(first_cells, reader.missing).traits == 0
-        return is_words & bool(first_kinds - {"categorical"})
+        body = Body(grid, header, unscorable)
 
-    body = Body(grid, header, unscorable)
+        def place(row: int) -> str:
+            return grid.place(block.lines[row])
 
-    def place(row: int) -> str:
-        return grid.place(block.lines[row])
+        for block in body:
+            matrix = np.empty((len(block), encoder.width), order="F")
+            for columns in by_kind.values():
+                matrix.T[columns] = reader.cells(columns, block.take(positions[columns]), place)
+            for column in prose:
+                reader.series(column, plain(block.take(positions[[column]])), place, matrix)
+            texts = [plain(block.take(np.array([p]))).replace("", None) for p in kept]
+            yield matrix, pl.DataFrame(dict(zip(kept.values(), texts, strict=True)))
+        self.warnings += reader.warnings() + grid.warnings + header.warnings + body.warnings()
 
-    for block in body:
-        matrix = np.empty((len(block), len(positions)), order="F")
-        for columns in by_kind.values():
-            matrix.T[columns] = reader.cells(columns, block.take(positions[columns]), place)
-        texts = [plain(block.take(np.array([p]))).replace("", None) for p in kept]
-        yield matrix, pl.DataFrame(dict(zip(kept.values(), texts, strict=True)))
-    warnings += reader.warnings() + grid.warnings + header.warnings + body.warnings()
-
-
-def _json(
-    encoder: Encoder,
-    data: bytes,
-    options: ReadOptions,
-    settings: Settings,
-    keep: Sequence[str],
-    warnings: list[Notice],
-) -> Iterator[Batch]:
-    # A key may first appear in the last row, so the keys are gathered before any row is scored.
-    keys, n_rows = json_keys(data, options, settings)
-    if not n_rows:
-        return
-    check_cells(n_rows, len(encoder.schema.columns), len(data), settings)
-    encoder.require(map(encoder.names.find, keys), keys)
-    kept = _kept(list(keys), keep).values()
-    reader, done = encoder.reader(options), 0
-
-    def place(row: int) -> str:
-        return f"row {done + row + 1}"
-
-    for rows in json_batches(data, options, settings):
-        matrix = encoder.encode_file_rows(rows, reader, place)
-        texts = {
-            key: text_series([None if row.get(key) is None else spelled(row[key]) for row in rows])
-            for key in kept
-        }
-        yield matrix, pl.DataFrame(texts)
-        done += len(rows)
-    warnings += reader.warnings()
+    def json(self) -> Iterator[Batch]:
+        encoder, data = self.encoder, self.source.read()
+        # A key may first appear in the last row, so the keys are gathered before any row is scored.
+        keys, n_rows = json_keys(data, self.options, self.settings)
+        if not n_rows:
+            return
+        self._check_size(n_rows)
+        encoder.require(map(encoder.names.find, keys), keys)
+        kept = self._kept(list(keys)).values()
+        reader = encoder.reader(self.options)
+        for rows in json_batches(data, self.options, self.settings):
+            matrix = encoder.encode_file_rows(rows, reader, self._place)
+            texts = {
+                key: text_series([None if r.get(key) is None else spelled(r[key]) for r in rows])
+                for key in kept
+            }
+            yield matrix, pl.DataFrame(texts)
+            self.rows_done += len(rows)
+        self.warnings += reader.warnings()

@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from service.errors import InvalidInput, Notice
-from service.tabular.cells import Place, matches
+from service.tabular.cells import Place, matches, row_place
+from service.tabular.columns import Column
 from service.tabular.encoding.schema import ColumnSpec, Schema
 from service.tabular.encoding.values import ValueReader
 from service.tabular.names import Names, listed, quoted
@@ -17,25 +18,19 @@ from service.tabular.options import ReadOptions
 from service.tabular.parsing.levels import LevelIndex, number_key
 from service.tabular.parsing.missing import PLACEHOLDER, Missing
 from service.tabular.parsing.numbers import CODE, read_numbers
-from service.tabular.table import Column, Table
+from service.tabular.parsing.words import WordIndex
+from service.tabular.table import Table
 
 _LARGEST_INTEGER = 10**308
 
 
 class Encoded(NamedTuple):
-    """`matrix` is float64 (rows, columns). NaN is missing or unseen; a level is its code; a date is
-    seconds since 1970 in UTC; a time of day is seconds since midnight."""
+    """`matrix` is float64 (rows, `Schema.width`). NaN is missing or unseen; a level is its code;
+    a date is seconds since 1970 in UTC; a time of day is seconds since midnight; text is its
+    length, and has its words in `Schema.word_cells`."""
 
     matrix: np.ndarray
     warnings: list[Notice]
-
-
-def _row(position: int) -> str:
-    return f"row {position + 1}"
-
-
-def _among(rows: list[int], place: Place) -> Place:
-    return lambda position: place(rows[position])
 
 
 class Encoder:
@@ -48,16 +43,15 @@ class Encoder:
         self._missing = Missing(
             conventions.missing, conventions.case_sensitive, conventions.decimal
         )
-        self._indexes = [
-            None if spec.levels is None else LevelIndex(spec.levels, conventions.case_sensitive)
-            for spec in schema.columns
-        ]
+        self._indexes = [_index_for(schema, column) for column in range(len(schema.columns))]
         # For each column, the texts that need no rules; None where numbers need none.
         self._lookups: list[dict[object, float] | None] = [
-            index.exact if index else None if spec.kind == "numeric" else {}
+            index.exact if isinstance(index, LevelIndex) else None if spec.kind == "numeric" else {}
             for spec, index in zip(schema.columns, self._indexes, strict=True)
         ]
         self._by_name = list(zip(self.names.names, self._lookups, strict=True))
+        self.width = schema.width
+        self._n_word_cells = self.width - len(schema.columns)
         self._in_order = list(enumerate(self._lookups))
         self._numeric = [i for i, lookup in enumerate(self._lookups) if lookup is None]
 
@@ -120,7 +114,7 @@ class Encoder:
         """A dataset was typed on its own, so its columns are converted only where that is exact."""
         positions = self.locate([column.name for column in table.columns])
         reader, all_series = self.reader(), table.frame.get_columns()
-        matrix = np.empty((table.n_rows, len(positions)), order="F")
+        matrix = np.empty((table.n_rows, self.width), order="F")
         for index, (spec, position) in enumerate(zip(self.schema.columns, positions, strict=True)):
             column = table.columns[position]
             if column.kind != spec.kind and column.n_distinct:
@@ -128,7 +122,7 @@ class Encoder:
             if spec.levels is not None and position in table.enums:
                 reader.coded(index, *table.enums[position], matrix[:, index])
             else:
-                reader.series(index, all_series[position], _row, matrix[:, index])
+                reader.series(index, all_series[position], row_place, matrix)
         return Encoded(matrix, reader.warnings())
 
     def encode_rows(self, rows: list[dict[str, Any]]) -> Encoded:
@@ -144,8 +138,8 @@ class Encoder:
             row = next(i for i, values in enumerate(data) if len(values) != len(columns))
             raise InvalidInput(
                 "wrong_row_length",
-                f"There are {len(data[row])} values on {_row(row)}, but {len(columns)} columns. "
-                "Send null for a missing value.",
+                f"There are {len(data[row])} values on {row_place(row)}, but {len(columns)} "
+                "columns. Send null for a missing value.",
             )
         return self._encode(data, self._by_position(columns))
 
@@ -191,7 +185,7 @@ class Encoder:
         rows: Sequence[Any],
         plan: Sequence[tuple[Any, dict[object, float] | None]],
         reader: ValueReader | None = None,
-        place: Place = _row,
+        place: Place = row_place,
     ) -> Encoded:
         """Numbers and exact levels go straight to the matrix; only other values meet the rules."""
         numbers: list[float] = []
@@ -214,6 +208,8 @@ class Encoder:
                     others.append((len(numbers), value))
                 append(nan)
         matrix = np.fromiter(numbers, np.float64, len(numbers)).reshape(len(rows), len(plan))
+        if self._n_word_cells:
+            matrix = np.concatenate([matrix, np.zeros((len(rows), self._n_word_cells))], axis=1)
         missing = reader.missing if reader else self._missing
         if missing.has_extra:
             matrix[:, self._numeric] = missing.blanked(matrix[:, self._numeric])
@@ -225,13 +221,20 @@ class Encoder:
             by_column[cell % len(plan)].append((cell // len(plan), value))
         for column, cells in by_column.items():
             at_rows, values = map(list, zip(*cells, strict=True))
-            matrix[at_rows, column] = reader.json_values(column, values, _among(at_rows, place))
+            reader.json_values(column, values, place, matrix, at_rows)
         return Encoded(matrix, reader.warnings())
+
+
+def _index_for(schema: Schema, column: int) -> LevelIndex | WordIndex | None:
+    spec, case_sensitive = schema.columns[column], schema.conventions.case_sensitive
+    if spec.words is not None:
+        return WordIndex(spec.words, schema.word_cells(column))
+    return None if spec.levels is None else LevelIndex(spec.levels, case_sensitive)
 
 
 def _require_exact(column: Column, spec: ColumnSpec) -> None:
     """Text still holds what the user wrote, but a number or a date has lost its spelling."""
-    if column.kind == "categorical":
+    if column.kind in ("categorical", "text", spec.levels_of) or spec.kind == "text":
         return
     if column.kind == "numeric" and spec.levels and _spelled_one_way(spec.levels, column):
         return

@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -14,14 +14,17 @@ from service.tabular.encoding.schema import ColumnSpec, Schema
 from service.tabular.formats.json_rows import json_cell, text_series
 from service.tabular.names import listed, quoted, tidy
 from service.tabular.options import DecimalMark, ReadOptions
-from service.tabular.parsing.dates import NO_TIME, SECOND, iso_instant, read_dates
+from service.tabular.parsing.dates import NO_TIME, SECOND, Dates, iso_instant, iso_time, read_dates
 from service.tabular.parsing.levels import LevelIndex, spelled
 from service.tabular.parsing.missing import Missing
 from service.tabular.parsing.numbers import plain_numbers, read_numbers
 from service.tabular.parsing.series import as_numbers, as_texts, as_times, is_number
+from service.tabular.parsing.words import WordIndex
+from service.threads import blocks
 
 _SHOWN_LEVELS = 5
 _SHOWN_COLUMNS = 20
+_TEXTS_AT_A_TIME = 100_000
 _DEFAULTS = ReadOptions()
 _SIMPLE_NUMBER = re.compile(r"-?[0-9]{1,15}(?:\.(?:[0-9]{1,2}|[0-9]{4,}))?")
 _AMBIGUOUS = r"^[^0-9.,\x00]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*$"
@@ -40,7 +43,7 @@ class ValueReader:
     def __init__(
         self,
         schema: Schema,
-        indexes: Sequence[LevelIndex | None],
+        indexes: Sequence[LevelIndex | WordIndex | None],
         missing: Missing,
         options: ReadOptions = _DEFAULTS,
         delimiter: str | None = None,
@@ -70,28 +73,65 @@ class ValueReader:
             warnings.append(Notice("unseen_level", message))
         return warnings
 
-    def level(self, column: int, value: object) -> float:
+    def _codes(self, column: int, values: Sequence[object]) -> list[float]:
+        """The level of each distinct value."""
         index = self._indexes[column]
-        assert index is not None
-        code = index.find(value)
-        if code is not None:
-            return code
-        if not self.missing.names(tidy(spelled(value)), index.boolean) and value == value:
-            unseen = self._unseen.setdefault(column, {})
-            if len(unseen) <= _SHOWN_LEVELS:
+        assert isinstance(index, LevelIndex)
+        codes = [index.find(value) for value in values]
+        if None not in codes:
+            return cast(list[float], codes)
+        unknown = [i for i, code in enumerate(codes) if code is None]
+        if self._specs[column].levels_of:
+            spellings = self._respelled(self._specs[column], [values[i] for i in unknown])
+            for i, spelling in zip(unknown, spellings, strict=True):
+                codes[i] = index.find(spelling)
+        typed = index.boolean or self._specs[column].levels_of is not None
+        for value in (values[i] for i in unknown if codes[i] is None):
+            if not self.missing.names(tidy(spelled(value)), typed) and value == value:
+                unseen = self._unseen.setdefault(column, {})
+                if len(unseen) > _SHOWN_LEVELS:
+                    break
                 unseen[quoted(spelled(value))] = None
-        return math.nan
+        return [math.nan if code is None else code for code in codes]
 
-    def json_values(self, column: int, values: list[object], place: Place) -> Sequence[float]:
-        """The values of a request that are neither plain numbers nor exact levels."""
+    def _respelled(self, spec: ColumnSpec, values: list[object]) -> list[str]:
+        """Numbers or dates as the levels that were made of them are spelled."""
+        raw = text_series([json_cell(value) for value in values])
+        texts = tidied(raw)
+        if spec.levels_of == "numeric":
+            return as_texts(pl.Series(read_numbers(texts, raw).preferring(self._mark))).to_list()
+        seconds = _seconds(self._instants(spec, read_dates(texts), np.arange(len(texts)))[0])
+        return [iso_time(s, spec.time_kind) if s == s else "" for s in seconds.tolist()]
+
+    def words(
+        self, column: int, values: Iterable[object], matrix: np.ndarray, rows: slice | list[int]
+    ) -> None:
+        """Writes a text column's lengths and word flags into these rows."""
+        index = self._indexes[column]
+        assert isinstance(index, WordIndex)
+        texts = [tidy(spelled(value)) if value == value else "" for value in values]
+        lengths, flags = index.encode(["" if t in self.missing.texts else t for t in texts])
+        matrix[rows, column], matrix[rows, index.cells] = lengths, flags
+
+    def json_values(
+        self, column: int, values: list[object], place: Place, matrix: np.ndarray, rows: list[int]
+    ) -> None:
+        """Writes the values of a request that are neither plain numbers nor exact levels."""
         spec = self._specs[column]
-        for row, value in enumerate(values):
+        for row, value in zip(rows, values, strict=True):
             if isinstance(value, list | dict):
                 raise _refusal(_cell(spec, value, place(row)), "a single value")
+        if spec.kind == "text":
+            self.words(column, values, matrix, rows)
+        else:
+            matrix[rows, column] = self._json_values(column, values, lambda i: place(rows[i]))
+
+    def _json_values(self, column: int, values: list[object], place: Place) -> Sequence[float]:
+        spec = self._specs[column]
         if spec.kind == "categorical":
             # By type as well, since True equals 1.
             distinct = dict.fromkeys(zip(map(type, values), values, strict=True))
-            codes = {key: self.level(column, key[1]) for key in distinct}
+            codes = dict(zip(distinct, self._codes(column, [v for _, v in distinct]), strict=True))
             return [codes[type(value), value] for value in values]
         texts = [json_cell(value) for value in values]
         # The commonest texts need no Polars, whose threads may be busy with an upload.
@@ -105,11 +145,15 @@ class ValueReader:
                 return [float(instant) / SECOND for instant in instants]
         return self.cells([column], text_series(texts), place)[0].tolist()
 
-    def series(self, column: int, series: pl.Series, place: Place, out: np.ndarray) -> None:
-        """A column that already has a type, written into `out`."""
-        spec, dtype = self._specs[column], series.dtype
+    def series(self, column: int, series: pl.Series, place: Place, matrix: np.ndarray) -> None:
+        """Writes a column that already has a type."""
+        spec, dtype, out = self._specs[column], series.dtype, matrix[:, column]
         # Many of Polars' methods would take a name such as `^a$` for a pattern.
         series = series.alias("")
+        if spec.kind == "text":
+            for rows in blocks(len(series), _TEXTS_AT_A_TIME):
+                self.words(column, as_texts(series[rows]).to_list(), matrix, rows)
+            return
         if spec.kind == "numeric" and is_number(dtype):
             # By chunks, since joining them first would be a second copy.
             start, finite = 0, True
@@ -143,7 +187,7 @@ class ValueReader:
             )
 
     def cells(self, columns: list[int], cells: pl.Series, place: Place) -> np.ndarray:
-        """Text. The columns are all of one kind."""
+        """Cells of columns that are all numeric, all categorical or all datetime."""
         n_rows = len(cells) // len(columns)
         kind = self._specs[columns[0]].kind
         if kind == "categorical":
@@ -165,7 +209,7 @@ class ValueReader:
     ) -> np.ndarray:
         used = np.unique(codes) if n_texts > 8 * len(codes) else np.bincount(codes).nonzero()[0]
         numbers = np.empty(n_texts)
-        numbers[used] = [self.level(column, text(code)) for code in used.tolist()]
+        numbers[used] = self._codes(column, list(map(text, used.tolist())))
         return numbers.take(codes)
 
     def _numbers(self, cells: pl.Series, describe: Describe) -> np.ndarray:
@@ -216,25 +260,28 @@ class ValueReader:
         parts: list[np.ndarray] = []
         for column, codes in zip(columns, all_codes.reshape(len(columns), -1), strict=True):
             spec = self._specs[column]
-            order = self._options.date_order or spec.date_order
-            if spec.time_kind == "time":
-                values, wanted = dates.time_of_day[codes], "a time of day such as 14:30:00"
-            elif order:
-                values = dates.under(order)[codes]
-                wanted = f"a date such as 2024-01-31, or one that fits `date_order={order}`"
-            else:
-                dmy, mdy = dates.dmy[codes], dates.mdy[codes]
-                two_ways = (dmy != mdy) & (np.minimum(dmy, mdy) != NO_TIME)
-                values = np.where(two_ways, NO_TIME, np.maximum(dmy, mdy))
-                wanted = (
-                    "a date such as 2024-01-31 (if day and month could be swapped, a file needs "
-                    "`date_order`)"
-                )
+            values, wanted = self._instants(spec, dates, codes)
             wrong = (values == NO_TIME) & ~absent[codes]
             if wrong.any():
                 raise _refusal(describe(len(parts) * len(codes) + int(wrong.argmax())), wanted)
             parts.append(np.where(absent[codes], np.nan, _seconds(values)))
         return np.concatenate(parts)
+
+    def _instants(
+        self, spec: ColumnSpec, dates: Dates, codes: np.ndarray
+    ) -> tuple[np.ndarray, str]:
+        """The chosen texts as this column reads them, and what to ask for in place of NO_TIME."""
+        if spec.time_kind == "time":
+            return dates.time_of_day[codes], "a time of day such as 14:30:00"
+        wanted = "a date such as 2024-01-31"
+        if order := self._options.date_order or spec.date_order:
+            return dates.under(order)[codes], f"{wanted}, or one that fits `date_order={order}`"
+        dmy, mdy = dates.dmy[codes], dates.mdy[codes]
+        two_ways = (dmy != mdy) & (np.minimum(dmy, mdy) != NO_TIME)
+        return (
+            np.where(two_ways, NO_TIME, np.maximum(dmy, mdy)),
+            f"{wanted} (if day and month could be swapped, a file needs `date_order`)",
+        )
 
 
 def _cell(spec: ColumnSpec, value: object, place: str) -> str:

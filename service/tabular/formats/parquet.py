@@ -13,6 +13,7 @@ import polars as pl
 from service.settings import Settings
 from service.tabular.cells import CELLS_PER_BLOCK
 from service.tabular.formats.detection import nested_columns
+from service.tabular.formats.source import Source
 from service.tabular.layout.header import column_names
 from service.tabular.limits import (
     BYTES_PER_CELL,
@@ -28,15 +29,20 @@ _FEWEST_BATCH_ROWS = 512
 class ParquetFile:
     """`names` lists the columns that hold plain values; positions below refer to it."""
 
-    def __init__(self, data: bytes, settings: Settings) -> None:
+    def __init__(self, source: Source, settings: Settings) -> None:
         import pyarrow as pa
         import pyarrow.parquet as pq
 
+        data = source.read()
         self._data, self._settings = data, settings
         with refusing_damage("Parquet"):
             file = pq.ParquetFile(pa.BufferReader(data))
             self._metadata = file.metadata
             check_columns(self._metadata.num_columns, settings)
+            # Row groups only: asking PyArrow about a damaged column chunk aborts the process.
+            groups = [self._metadata.row_group(i) for i in range(self._metadata.num_row_groups)]
+            self.n_rows = sum(max(group.num_rows, 0) for group in groups)
+            self._unpacked = sum(max(group.total_byte_size, 0) for group in groups)
             fields = list(file.schema_arrow)
             names, self.warnings = column_names(field.name for field in fields)
             usable = [index for index, field in enumerate(fields) if _is_plain(field.type)]
@@ -66,12 +72,8 @@ class ParquetFile:
                     yield [columns[position] for position in positions]
 
     def _check_footer(self, n_columns: int) -> None:
-        # Row groups only: asking PyArrow about a damaged column chunk aborts the process.
-        groups = [self._metadata.row_group(i) for i in range(self._metadata.num_row_groups)]
-        n_rows = sum(max(group.num_rows, 0) for group in groups)
-        check_cells(n_rows, n_columns, len(self._data), self._settings)
-        size = sum(max(group.total_byte_size, 0) for group in groups)
-        check_decoded(size, "its pages, unpacked", len(self._data), self._settings)
+        check_cells(self.n_rows, n_columns, len(self._data), self._settings)
+        check_decoded(self._unpacked, "its pages, unpacked", len(self._data), self._settings)
 
     def _record_batches(self, positions: list[int], texts: list[int]) -> Iterator[Any]:
         """Text comes as dictionaries, so that a long one is not copied for each row that has it."""

@@ -2,7 +2,7 @@
 
 import re
 
-from service.tabular.table import Column
+from service.tabular.columns import Column
 
 # What pandas, readr and Spark call an index that had no name, once it is saved again.
 _INDEX_NAME = re.compile(r"Unnamed: [0-9]+(\.[0-9]+)?|__index_level_[0-9]+__|\.\.\.1|_c0")
@@ -11,9 +11,12 @@ _ID_WORDS = {"id", "uid", "uuid", "guid", "pk", "idx", "key", "rowid", "rownames
 # These also begin or end the names of quantities: `num_rooms`, `price_index`, `page_number`.
 _COUNTER_WORDS = {"no", "nr", "num", "number", "code", "identifier", "serial", "ref"}
 _WHOLE_NAMES = {"index", "row", "record", "obs", "instant", "sno", "level0"}
-_ENDS_IN_ID = re.compile(r"[a-z]*(id|num|number)")
-_ORDINARY_WORDS = re.compile(
-    r".*(aid|acid|valid|humid|liquid|fluid|solid|lipid|rapid|grid|brid|oid|bid|mid|covid)"
+# Names in one case have no word breaks, so `customerid` is known by what it counts.
+_RUN_TOGETHER = re.compile(
+    "(account|acct|case|client|cust|customer|device|doc|emp|employee|event|house|household|invoice"
+    "|item|listing|loan|member|movie|object|order|passenger|patient|person|player|policy|product"
+    "|record|ref|resp|respondent|row|sample|seq|serial|session|store|student|subject|ticket|trans"
+    "|transaction|trip|txn|unique|user|visit)(id|no|num|number)|[cps]id"
 )
 # In fewer rows than this, any column may be distinct by chance.
 _ENOUGH_ROWS = 20
@@ -33,14 +36,17 @@ def is_identifier(column: Column, n_rows: int, unnamed_first: bool) -> bool:
     return (column.kind == "categorical" and present >= _ENOUGH_ROWS) or _named_like_id(column.name)
 
 
+def words_of_name(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name)]
+
+
 def _named_like_id(name: str) -> bool:
-    words = [word.lower() for word in _WORD.findall(name)]
+    words = words_of_name(name)
     if not words:
         return False
-    joined = re.sub(r"[^a-z0-9]", "", name.lower())
     return (
         words[0] == "id"
         or words[-1] in _ID_WORDS | _COUNTER_WORDS
-        or joined in _WHOLE_NAMES
-        or bool(_ENDS_IN_ID.fullmatch(joined) and not _ORDINARY_WORDS.fullmatch(joined))
+        or re.sub(r"[^a-z0-9]", "", name.lower()) in _WHOLE_NAMES
+        or bool(_RUN_TOGETHER.fullmatch(words[-1]))
     )

@@ -10,6 +10,7 @@ import polars as pl
 from service.errors import InvalidInput, Notice
 from service.tabular.cells import Place, at, dictionary_encoded
 from service.tabular.inference.profile import Typed, level_column, time_column
+from service.tabular.inference.prose import as_text_column, is_prose, varies_like_prose
 from service.tabular.names import listed, quoted
 from service.tabular.options import DateOrder, DecimalMark, ReadOptions
 from service.tabular.parsing import vocabulary as trait
@@ -18,6 +19,7 @@ from service.tabular.parsing.levels import merge_key
 from service.tabular.parsing.numbers import Numbers, units_in
 from service.tabular.parsing.vocabulary import Vocabulary
 
+PROSE_IS_TEXT = False
 _NO_VALUE = trait.ABSENT | trait.PLACEHOLDING
 _MARK_TRAITS: dict[DecimalMark | None, np.uint16] = {
     ".": trait.POINT,
@@ -106,7 +108,7 @@ class Inference:
     def _remark(self, code: str, message: str, item: str) -> None:
         self._remarks[code, message].append(item)
 
-    def _cell(self, column: TextColumn, chosen: np.ndarray) -> str:
+    def cell(self, column: TextColumn, chosen: np.ndarray) -> str:
         """The first cell among the `chosen` of `column.used`, for a message."""
         row = int(np.isin(column.codes, column.used[chosen]).argmax())
         text = column.vocabulary.texts[int(column.codes[row])]
@@ -120,7 +122,7 @@ class Inference:
         if share >= _STRAY_SHARE:
             raise InvalidInput(
                 "stray_text",
-                f"{self._cell(column, ~fits)} is not {what}, but nearly all of the column is. "
+                f"{self.cell(column, ~fits)} is not {what}, but nearly all of the column is. "
                 + _STRAY_REMEDY,
             )
         # Among many different values, a word such as `None` is suspect however often it occurs.
@@ -130,7 +132,7 @@ class Inference:
                 "read_as_text",
                 "Columns that otherwise hold numbers or dates were read as text because of {}. "
                 "If that means no value, add it to `missing`.",
-                self._cell(column, ~fits),
+                self.cell(column, ~fits),
             )
 
     def _refuse_mixture(
@@ -138,8 +140,8 @@ class Inference:
     ) -> NoReturn:
         raise InvalidInput(
             "mixed_conventions",
-            f"{self._cell(column, column.traits & other == 0)} and "
-            f"{self._cell(column, column.traits & one == 0)} are spelled in different ways. "
+            f"{self.cell(column, column.traits & other == 0)} and "
+            f"{self.cell(column, column.traits & one == 0)} are spelled in different ways. "
             f"{remedy}, or add the column to `categorical`.",
         )
 
@@ -180,7 +182,7 @@ class Inference:
             if known not in (None, mark):
                 raise InvalidInput(
                     "mixed_conventions",
-                    f"{self._cell(column, column.traits & _MARK_TRAITS[known] == 0)} needs "
+                    f"{self.cell(column, column.traits & _MARK_TRAITS[known] == 0)} needs "
                     f"{mark!r} as the decimal mark, but another column needs {known!r}. Set "
                     "`decimal`, or add the column that is not numbers to `categorical`.",
                 )
@@ -190,7 +192,7 @@ class Inference:
             if ambiguous.any() and delimiter == ";":
                 raise InvalidInput(
                     "ambiguous_decimal",
-                    f"{self._cell(column, ambiguous)} may have a decimal mark or a thousands "
+                    f"{self.cell(column, ambiguous)} may have a decimal mark or a thousands "
                     "separator, and no other number in the file shows which. Set `decimal` to "
                     "'.' or ','.",
                 )
@@ -230,7 +232,7 @@ class Inference:
         if fitting == _ORDER_TRAITS[None] and differing.any():
             raise InvalidInput(
                 "ambiguous_date",
-                f"{self._cell(column, differing)} may have the day or the month first, and no "
+                f"{self.cell(column, differing)} may have the day or the month first, and no "
                 "other date in the column shows which. Set `date_order` to `dmy` or `mdy`.",
             )
         if order is None and differing.any():
@@ -252,15 +254,24 @@ class Inference:
                 self._refuse_mixture(column, trait.DMY, trait.MDY, "Use one order of day and month")
             raise InvalidInput(
                 "wrong_date_order",
-                f"{self._cell(column, column.traits & _ORDER_TRAITS[order] == 0)} is no date with "
+                f"{self.cell(column, column.traits & _ORDER_TRAITS[order] == 0)} is no date with "
                 f"`date_order={order}`. Change that option, or correct the cell.",
             )
         self._refuse_strays(column, _ORDER_TRAITS[None], "a date")
         self._refuse_strays(column, trait.TIME, "a time")
 
-    # Levels
+    # Levels and text
 
-    def levels(self, column: TextColumn) -> Typed:
+    def prose(self, column: TextColumn) -> Typed | None:
+        n_present = int(column.counts.sum())
+        if not (PROSE_IS_TEXT and varies_like_prose(len(column.used), n_present)):
+            return None
+        if not is_prose(column.name, column.texts(column.used)):
+            return None
+        series, described = self.levels(column, quietly=True)
+        return Typed(series, as_text_column(described))
+
+    def levels(self, column: TextColumn, quietly: bool = False) -> Typed:
         if len(column.used) and (column.traits & (trait.TRUE | trait.FALSE)).all():
             truth = (column.traits & trait.TRUE != 0).astype(np.uint32)
             counts = np.bincount(truth, column.counts, 2).astype(np.int64)
@@ -271,7 +282,7 @@ class Inference:
             used = np.concatenate([used, column.placeholders[0]])
             counts = np.concatenate([counts, column.placeholders[1]])
         levels, level_of_text = column.texts(used), np.arange(len(used), dtype=np.uint32)
-        if (leaders := self._leaders(column, used, counts)) is not None:
+        if (leaders := self._leaders(column, used, counts, quietly)) is not None:
             is_leader = leaders == level_of_text
             levels = levels.filter(is_leader)
             level_of_text = (np.cumsum(is_leader, dtype=np.uint32) - 1).take(leaders)
@@ -280,7 +291,7 @@ class Inference:
         return level_column(column.name, levels, counts, codes)
 
     def _leaders(
-        self, column: TextColumn, used: np.ndarray, counts: np.ndarray
+        self, column: TextColumn, used: np.ndarray, counts: np.ndarray, quietly: bool
     ) -> np.ndarray | None:
         """For each text, the position of its level's commonest spelling. None if none are alike."""
         if column.vocabulary.lookalikes is None:
@@ -301,6 +312,8 @@ class Inference:
         for (_, best, leader), *others in map(sorted, groups.values()):
             for _, text, code in others:
                 example[code] = example[leader]
+                if quietly:
+                    continue
                 self._remark(
                     "merged_levels",
                     "Spellings of one level were merged: {}. "

@@ -9,12 +9,12 @@ import polars as pl
 
 from service.errors import InvalidInput
 from service.tabular.cells import CELLS_PER_BLOCK, Place, at
+from service.tabular.columns import Column, LevelCount, TimeKind
 from service.tabular.inference.collecting import SMALL_MISSING, as_floats
 from service.tabular.names import quoted
 from service.tabular.options import DateOrder
 from service.tabular.parsing.dates import DAY
 from service.tabular.parsing.numbers import EXACT_INTEGERS
-from service.tabular.table import Column, LevelCount, TimeKind
 from service.threads import on_threads
 
 _TOP_LEVELS = 5

@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 
 from service.tabular.cells import matches, tidied
+from service.tabular.columns import Column
+from service.tabular.options import DecimalMark
 from service.tabular.parsing.numbers import read_numbers
-from service.tabular.table import Table
 
 _LABEL = r"^\W*(?i-u:(?:grand ?|sub-?)?totals?|sums?|summe|gesamt|totale|totaal|suma|somme|all)\b"
 
@@ -16,18 +17,20 @@ def is_labelled_total(cells: pl.Series) -> bool:
     return bool(matches(cells, _LABEL).any())
 
 
-def holds_sums(cells: pl.Series, names: list[str], table: Table) -> bool:
+def holds_sums(
+    cells: pl.Series, names: list[str], columns: list[Column], n_rows: int, mark: DecimalMark | None
+) -> bool:
     """Whether a row has a column's sum, and a sum or a mean for at least half of its numbers."""
     texts = tidied(cells)
-    values = read_numbers(texts, cells).preferring(table.conventions.decimal)
+    values = read_numbers(texts, cells).preferring(mark)
     decimals = texts.str.extract(r"[.,]([0-9]+)[^0-9]*$").str.len_bytes().fill_null(0).to_numpy()
-    columns = {column.name: column for column in table.columns}
+    by_name = {column.name: column for column in columns}
     verdicts = []
     for name, value, n_decimals in zip(names, values, decimals.tolist(), strict=False):
-        column = columns.get(name)
+        column = by_name.get(name)
         if column is None or column.mean is None or np.isnan(value):
             continue
-        count = table.n_rows - column.n_missing
+        count = n_rows - column.n_missing
         # A spreadsheet sums exact values, then shows each of them rounded.
         rounding = 0.5 * 10.0**-n_decimals
         slack = 0 if column.integral else rounding * (1 + math.sqrt(count))

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from service.tabular.cells import dictionary_encoded, matches
+from service.tabular.columns import TimeKind
 from service.tabular.options import DateOrder
 
 # Times are microseconds since 1970 in UTC, or since midnight. This one stands for none.
@@ -17,6 +18,7 @@ SECOND = 1_000_000
 DAY = 86_400 * SECOND
 # The years 1 to 9999, which is what ISO 8601 and Python can write.
 FIRST_TIME, LAST_TIME = -719_162 * DAY, 2_932_897 * DAY - 1
+FIRST_SECOND, LAST_SECOND = FIRST_TIME // SECOND, LAST_TIME // SECOND
 
 _MONTH_NUMBERS = {
     name: str(number)
@@ -98,6 +100,16 @@ def iso_instant(text: str) -> int | None:
         return (datetime.fromisoformat(text).replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
     except ValueError:
         return None
+
+
+def iso_time(seconds: float, time_kind: TimeKind | None) -> str:
+    """Seconds outside the years 1 to 9999 give the nearer end of that range."""
+    moment = _EPOCH.replace(tzinfo=None) + timedelta(
+        seconds=min(max(seconds, FIRST_SECOND), LAST_SECOND)
+    )
+    if time_kind == "date":
+        return moment.date().isoformat()
+    return moment.time().isoformat() if time_kind == "time" else moment.isoformat()
 
 
 def read_dates(texts: pl.Series) -> Dates:
