@@ -13,7 +13,6 @@ import os
 import signal
 import socket
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -24,8 +23,9 @@ from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
+from service.api.server.metric_files import reserve_files, shared_folder
 from service.errors import ServiceError, Unavailable
-from service.listening import bind, url_of
+from service.listening import bind
 from service.logs import configure_logging
 from service.settings import Settings
 from service.worker.supervisor import Supervisor, end_with_supervisor, own_command
@@ -36,7 +36,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 DATABASE_WAIT_SECONDS = 10
-DRAIN_SECONDS = 20
 SLOW_START_SECONDS = 4
 # From glibc's malloc.h.
 M_ARENA_MAX = -8
@@ -109,9 +108,7 @@ def serve(arguments: argparse.Namespace, settings: Settings) -> None:
         if not arguments.no_worker:
             children.append(stack.enter_context(Supervisor(["worker"], on_death=release_job)))
         if arguments.processes > 1:
-            # Read when prometheus_client is imported, here and in the children.
-            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="forest-metrics-"))
-            os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+            stack.enter_context(shared_folder())
         load_kernels(training=False)
         descriptor = listener.fileno()
         for _ in range(arguments.processes - 1):
@@ -123,33 +120,15 @@ def serve(arguments: argparse.Namespace, settings: Settings) -> None:
 def run_api(
     listener: socket.socket, settings: Settings, children: Sequence[Supervisor] = ()
 ) -> None:
-    import uvicorn
+    reserve_files()
+    from service.api.server.running import Server
 
-    from service.api.app import create_app
+    def stop_children() -> None:
+        """They wind down while this process finishes its requests, not afterwards."""
+        for child in children:
+            child.stop()
 
-    class Server(uvicorn.Server):
-        async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-            await super().startup(sockets)
-            log.info("listening", extra={"url": url_of(listener)})
-
-        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-            # The children wind down while this process finishes its requests, not afterwards.
-            for child in children:
-                child.stop()
-            await super().shutdown(sockets)
-
-    config = uvicorn.Config(
-        create_app(settings),
-        access_log=False,
-        server_header=False,
-        proxy_headers=False,
-        ws="none",
-        log_config=None,
-        timeout_graceful_shutdown=DRAIN_SECONDS,
-        # Longer than clients and proxies keep a connection, so that they are the ones to close it.
-        timeout_keep_alive=75,
-    )
-    Server(config).run([listener])
+    Server(settings, stop_children).run([listener])
 
 
 def work(arguments: argparse.Namespace, settings: Settings) -> None:

@@ -3,13 +3,18 @@
 from typing import Annotated
 
 from joblib import cpu_count
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 MIB = 1 << 20
 GIB = 1 << 30
 # An alias or an id.
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"
+PATH_PATTERN = r"^(/[A-Za-z0-9_~-][A-Za-z0-9._~-]*)*$"
+
+
+def _without_last_slash(path: str) -> str:
+    return path.removesuffix("/")
 
 
 class Settings(BaseSettings):
@@ -23,6 +28,10 @@ class Settings(BaseSettings):
     worker_niceness: Annotated[int, Field(ge=0, le=19)] = 10
     cache_bytes: PositiveInt = 2 * GIB
     access_log: bool = True
+    # The prefix under which a proxy shows the service, such as /forest.
+    root_path: Annotated[str, BeforeValidator(_without_last_slash), Field(pattern=PATH_PATTERN)] = (
+        ""
+    )
 
     api_keys: SecretStr = SecretStr("")
     predict_keys: SecretStr = SecretStr("")
@@ -41,8 +50,11 @@ class Settings(BaseSettings):
     # Limits on requests.
     max_prediction_bytes: PositiveInt = 256 * MIB
     max_request_bytes: PositiveInt = 4 * MIB
+    max_parsed_bytes: PositiveInt = GIB
     max_answer_values: PositiveInt = 20_000_000
+    max_work_seconds: PositiveFloat = 600
     max_explanation_seconds: PositiveFloat = 120
+    max_stall_seconds: PositiveInt = 30
     max_heavy_requests: PositiveInt = 2
     max_waiting_requests: PositiveInt = 100
     max_queued_jobs: PositiveInt = 1_000

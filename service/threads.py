@@ -3,7 +3,10 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
+
+from service.budget import checkpoint, current_budget
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -15,16 +18,20 @@ def on_threads(
     """`map`, on threads and in order. Closing the iterator drops the work not yet started.
 
     While the caller holds one result, at most `ahead` more are started (by default three a
-    thread), which bounds their memory.
+    thread), which bounds their memory. The caller's budget is checked before each item.
     """
     if threads == 1 or (isinstance(items, Sized) and len(items) <= 1):
-        yield from map(function, items)
+        for item in items:
+            checkpoint()
+            yield function(item)
         return
+    budget = current_budget()
     pool = ThreadPoolExecutor(threads)
     try:
         started: deque[Future[Result]] = deque()
         for item in items:
-            started.append(pool.submit(function, item))
+            call = partial(function, item)
+            started.append(pool.submit(budget.run, call) if budget else pool.submit(call))
             if len(started) > (ahead or 3 * threads):
                 yield started.popleft().result()
         while started:

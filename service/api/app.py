@@ -1,14 +1,10 @@
 """The application factory."""
 
-import asyncio
 import gc
-import signal
 import sys
-import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache, partial
-from types import FrameType
 
 from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
@@ -16,7 +12,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from service.api.backend import Backend
-from service.api.gateway import Gateway
 from service.api.openapi import build_document
 from service.api.pages.failures import answer_failure
 from service.api.pages.router import router as pages_router
@@ -31,6 +26,7 @@ from service.api.routes import (
     predictions,
     reports,
 )
+from service.api.server.gateway import Gateway
 from service.settings import Settings
 
 ROUTERS = (
@@ -66,6 +62,7 @@ def create_app(settings: Settings) -> Gateway:
         version=inference.VERSION,
         description=DESCRIPTION,
         redoc_url=None,
+        servers=[{"url": settings.root_path}] if settings.root_path else None,
         swagger_ui_parameters={"validatorUrl": None},
         generate_unique_id_function=lambda route: route.name,
         exception_handlers=dict.fromkeys((*EXPECTED_ERRORS, Exception), _answer_error),
@@ -90,24 +87,7 @@ async def _answer_error(request: Request, error: Exception) -> Response:
 @asynccontextmanager
 async def _lifespan(backend: Backend) -> AsyncIterator[None]:
     async with backend.running():
-        _on_stop_signal(backend.job_watch.close)
         sys.setswitchinterval(SWITCH_SECONDS)
         # Or each full collection walks every imported module, while requests wait.
         gc.freeze()
         yield
-
-
-def _on_stop_signal(callback: Callable[[], None]) -> None:
-    """The server ends the lifespan only after the last request, so long polls must hear sooner."""
-    if threading.current_thread() is not threading.main_thread():
-        return
-    loop = asyncio.get_running_loop()
-
-    def handle(servers_handler: Callable[..., None], number: int, frame: FrameType | None) -> None:
-        loop.call_soon_threadsafe(callback)
-        servers_handler(number, frame)
-
-    # The server puts the original handlers back when it has stopped.
-    for number in (signal.SIGTERM, signal.SIGINT):
-        if callable(servers_handler := signal.getsignal(number)):
-            signal.signal(number, partial(handle, servers_handler))

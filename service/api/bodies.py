@@ -1,6 +1,8 @@
 """Request bodies: bounded while they arrive, and read as strict JSON."""
 
 import codecs
+import mmap
+from collections.abc import AsyncIterator
 from typing import Literal, TypeVar
 
 import orjson
@@ -9,6 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message, Receive, Scope
 
 from service.api.problems import UnsupportedEncoding
+from service.api.spooling import SPOOL_BYTES, clear_disk_errors, discard, temporary_file
 from service.api.validation import invalid_body
 from service.errors import InvalidInput, TooLarge
 from service.settings import Settings
@@ -16,6 +19,13 @@ from service.tabular.limits import check_json_depth
 
 Shape = TypeVar("Shape", bound=BaseModel)
 BodyLimit = Literal["max_request_bytes", "max_prediction_bytes", "max_upload_bytes"]
+# A large body is a mapped temporary file, which takes no memory until `bytes` is called on it.
+Body = bytes | mmap.mmap
+
+# Roughly the memory that parsed JSON takes for each of these marks: an object, a list, a member's
+# place in its object, and any value.
+PARSED_BYTES_BY_MARK = {b"{": 240, b"[": 120, b":": 16, b",": 48}
+MOST_PARSED_PER_BYTE = 1 + max(PARSED_BYTES_BY_MARK.values())
 
 
 def allow_body(scope: Scope, limit: BodyLimit) -> None:
@@ -53,19 +63,53 @@ def bounded(
 
 
 async def read_body(request: Request) -> bytes:
-    """`Request.body` without its generator, which is a twentieth of a one-row prediction."""
-    chunks = []
+    """For a body within `max_request_bytes`."""
+    return bytes(await receive_body(request))
+
+
+async def receive_body(request: Request) -> Body:
+    # Most bodies are one piece, and a generator is a twentieth of a one-row prediction.
+    piece, has_more = await _next_piece(request)
+    if not has_more:
+        return piece
+    file, pool = temporary_file(), request.scope["backend"].pools.spool
+    try:
+        with clear_disk_errors():
+            await pool.run(file.write, piece)
+            async for piece in body_pieces(request):
+                await pool.run(file.write, piece)
+            await pool.run(file.flush)
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    finally:
+        await pool.run(discard, file)
+
+
+async def body_pieces(request: Request) -> AsyncIterator[bytes]:
+    has_more = True
+    while has_more:
+        piece, has_more = await _next_piece(request)
+        yield piece
+
+
+async def _next_piece(request: Request) -> tuple[bytes, bool]:
+    """Enough of the body to be worth a hop to a thread, and whether more follows."""
+    chunks, size = [], 0
     while True:
         message = await request.receive()
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
         chunks.append(message.get("body", b""))
-        if not message.get("more_body"):
-            return b"".join(chunks)
+        size += len(chunks[-1])
+        has_more = message.get("more_body", False)
+        if not has_more or size > SPOOL_BYTES:
+            return b"".join(chunks), has_more
 
 
-def parse_json(body: bytes, shape: type[Shape], settings: Settings) -> Shape:
+def parse_json(received: Body, shape: type[Shape], settings: Settings) -> Shape:
     """Whatever the content type says: `curl -d` calls its JSON a form."""
+    if len(received) * MOST_PARSED_PER_BYTE > settings.max_parsed_bytes:
+        _check_parsed_size(received, settings)
+    body = bytes(received)
     check_json_depth(body, settings)
     try:
         value = orjson.loads(body.removeprefix(codecs.BOM_UTF8))
@@ -75,6 +119,21 @@ def parse_json(body: bytes, shape: type[Shape], settings: Settings) -> Shape:
         return shape.model_validate(value)
     except ValidationError as error:
         raise invalid_body(error, shape, value) from None
+
+
+def _check_parsed_size(body: Body, settings: Settings) -> None:
+    """Three bytes of JSON can become hundreds. Marks inside text count too, which errs on the safe
+    side."""
+    size = len(body)
+    for start in range(0, len(body), SPOOL_BYTES):
+        piece = body[start : start + SPOOL_BYTES]
+        size += sum(piece.count(mark) * each for mark, each in PARSED_BYTES_BY_MARK.items())
+        if size > settings.max_parsed_bytes:
+            raise TooLarge(
+                "body_too_large",
+                f"Once parsed, this JSON would take more than {settings.max_parsed_bytes:,} bytes "
+                "(FOREST_MAX_PARSED_BYTES). Send fewer rows at a time, or use /predict-file.",
+            )
 
 
 def _json_fault(body: bytes, error: orjson.JSONDecodeError) -> str:
@@ -92,5 +151,5 @@ def _json_fault(body: bytes, error: orjson.JSONDecodeError) -> str:
 
 async def read_json(request: Request, shape: type[Shape]) -> Shape:
     backend = request.scope["backend"]
-    body = await read_body(request)
+    body = await receive_body(request)
     return await backend.pools.spool.run(parse_json, body, shape, backend.settings)

@@ -2,15 +2,15 @@
 
 import io
 import json
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import IO, Literal
 
 import polars as pl
 from starlette.requests import Request
-from starlette.responses import StreamingResponse
+from starlette.responses import Response, StreamingResponse
 
-from service.api.uploads import SPOOL_BYTES, clear_disk_errors, discard, temporary_file
+from service.api.spooling import file_pieces, filling
 from service.errors import Notice
 from service.tabular.formats.writing import write_table
 
@@ -34,35 +34,24 @@ class Download:
 
 def spool_table(frames: Iterable[pl.DataFrame], format: TableFormat) -> IO[bytes]:
     """Blocks. The whole table is written before the answer starts, so a late error is still one."""
-    file = temporary_file()
-    try:
-        with clear_disk_errors():
-            write_table(frames, file, format)
-            file.flush()
-    except BaseException:
-        discard(file)
-        raise
+    with filling() as file:
+        write_table(frames, file, format)
     return file
 
 
-def download_response(request: Request, download: Download) -> StreamingResponse:
+def download_response(request: Request, download: Download) -> Response:
     file, pool = download.file, request.scope["backend"].pools.spool
     headers = {
-        "content-length": str(file.seek(0, io.SEEK_END)),
         "content-disposition": f'attachment; filename="{download.name}"',
         "x-warnings": warnings_header(download.warnings),
     }
-    media_type = TYPE_BY_EXTENSION.get(download.name.rpartition(".")[2], BYTES_TYPE)
-
-    async def pieces() -> AsyncIterator[bytes]:
-        with file:
-            file.seek(0)
-            while piece := await pool.run(file.read, SPOOL_BYTES):
-                yield piece
-
-    return StreamingResponse(
-        pieces(), headers=headers, media_type=accepted_type(request, media_type)
-    )
+    own_type = TYPE_BY_EXTENSION.get(download.name.rpartition(".")[2], BYTES_TYPE)
+    media_type = accepted_type(request, own_type)
+    if isinstance(file, io.BytesIO):
+        # The gateway moves it to disk if it is large.
+        return Response(file.getvalue(), headers=headers, media_type=media_type)
+    headers["content-length"] = str(file.seek(0, io.SEEK_END))
+    return StreamingResponse(file_pieces(file, pool), headers=headers, media_type=media_type)
 
 
 def accepted_type(request: Request, media_type: str) -> str:

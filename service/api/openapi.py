@@ -9,8 +9,8 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from service.api.downloads import BYTES_TYPE
-from service.api.guard import OPEN_PATHS
 from service.api.problems import PROBLEM_TYPE, InferenceError, Problem, is_inference_path
+from service.api.server.guard import OPEN_PATHS
 
 Json = dict[str, Any]
 
@@ -31,6 +31,7 @@ ERRORS = {
     401: "The key is missing or wrong.",
     403: "The key may only predict, or the host or origin is foreign.",
     404: "Nothing has that id or name.",
+    408: "The body stopped coming.",
     409: "The present state forbids it.",
     413: "The request or its answer is past a limit.",
     415: "The body is compressed.",
@@ -76,6 +77,7 @@ def build_document(api: FastAPI) -> Json:
         version=api.version,
         description=api.description,
         routes=api.routes,
+        servers=api.servers,
         separate_input_output_schemas=False,
     )
     shapes: list[type[BaseModel]] = [*_body_shapes, Problem, InferenceError]
@@ -120,10 +122,9 @@ def _complete_operation(path: str, method: str, operation: Json) -> None:
         operation["security"] = []
     else:
         operation["security"] = [{name: []} for name in SECURITY_SCHEMES]
-        statuses |= {401, 403, 422, 429, 503}
+        statuses |= {401, 403, 413, 422, 429, 503}
         statuses |= {404} if "{" in path or method == "post" else set()
-        statuses |= {413} if "requestBody" in operation or path.endswith("/rows") else set()
-        statuses |= {415} if "requestBody" in operation else set()
+        statuses |= {408, 415} if "requestBody" in operation else set()
         statuses |= {409} if method == "delete" else set()
     media_type, shape = (
         ("application/json", InferenceError) if is_inference_path(path) else (PROBLEM_TYPE, Problem)

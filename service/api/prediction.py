@@ -9,27 +9,28 @@ import orjson
 import polars as pl
 
 from service.api.backend import Backend
-from service.api.bodies import parse_json
+from service.api.bodies import Body, parse_json
+from service.api.costs import check_answer_size as check_answer_size
+from service.api.costs import check_file_rows, check_json_rows, prediction_cost
 from service.api.downloads import Download, TableFormat, spool_table
 from service.api.model_cache import Served
 from service.api.shapes import RowsRequest
 from service.api.uploads import Upload
-from service.errors import Notice, TooLarge
+from service.errors import Notice
 from service.model.model import Model
 from service.settings import MIB, Settings
 from service.tabular.encoding.batches import encode_file
-from service.tabular.encoding.encoder import Encoded
 from service.tabular.options import ReadOptions
 from service.threads import blocks, on_threads
 
 # Up to here a request is answered on the event loop, where it takes less than a hop to a thread.
 INLINE_BYTES = 16 * 1024
-INLINE_WORK = 5_000
+INLINE_SECONDS = 60e-6
 # Past this, starting threads costs less than they save.
-SPLIT_WORK = 50_000
+SPLIT_SECONDS = 0.5e-3
 # Past this, a request is long enough to hold up the predictions behind it.
 HEAVY_BYTES = 8 * MIB
-HEAVY_WORK = 5_000_000
+HEAVY_SECONDS = 0.05
 # Bounds the outputs in memory at a time, and how long one JSON call holds the interpreter's lock.
 VALUES_PER_BATCH = 4_000_000
 VALUES_PER_DUMP = 50_000
@@ -50,63 +51,35 @@ def predict(model: Model, matrix: np.ndarray, interval: float | None, threads: i
     return Predicted(outputs, model.intervals(matrix, outputs, interval, threads))
 
 
-def n_outputs(model: Model) -> int:
-    return len(model.classes or [None])
-
-
-def encode_within_limits(
-    model: Model, rows: RowsRequest, values_per_row: int, settings: Settings
-) -> Encoded:
-    """A short request can stand for a huge matrix or answer, so both are checked first."""
-    check_answer_size(rows.n_rows, values_per_row, settings)
-    row_bytes = 8 * model.encoder.width
-    if rows.n_rows * row_bytes > settings.max_decoded_bytes:
-        raise TooLarge(
-            "too_many_rows",
-            f"These rows take more than {settings.max_decoded_bytes:,} bytes once encoded "
-            f"(FOREST_MAX_DECODED_BYTES). Send at most "
-            f"{settings.max_decoded_bytes // row_bytes:,} at a time, or use /predict-file.",
-        )
-    return rows.encode(model.encoder)
-
-
-def check_answer_size(n_rows: int, values_per_row: int, settings: Settings) -> None:
-    if n_rows * values_per_row > settings.max_answer_values:
-        raise TooLarge(
-            "answer_too_large",
-            f"The answer would hold {n_rows * values_per_row:,} values, and the limit is "
-            f"{settings.max_answer_values:,} (FOREST_MAX_ANSWER_VALUES). "
-            f"Ask for at most {settings.max_answer_values // values_per_row:,} rows at a time.",
-        )
-
-
 async def answer_json(
     backend: Backend,
     served: Served,
-    body: bytes,
+    body: Body,
     shape: type[Shape],
-    answer: Callable[[Served, Shape, Settings, int], dict[str, Any]],
+    answer: Callable[[Served, Shape, int], dict[str, Any]],
 ) -> bytes:
-    """Parses the body and calls `answer(served, request, settings, threads)`.
+    """Parses the body and calls `answer(served, request, threads)`.
 
     The body's size and then its rows decide where: on the event loop, in the prediction pool, or
     with the analyses.
     """
     settings, pools = backend.settings, backend.pools
 
-    def answer_within(most_work: float, may_split: bool) -> bytes:
+    def answer_within(most_seconds: float, may_split: bool) -> bytes:
         """Nothing if it is too much work; the next place parses again, which costs far less."""
         request = parse_json(body, shape, settings)
-        work = served.model.work(request.n_rows) * request.effort
-        if work > most_work:
+        n_rows, cost = request.n_rows, request.row_cost(served.model)
+        check_json_rows(served.model, n_rows, cost, settings)
+        seconds = cost.seconds_for(n_rows)
+        if seconds > most_seconds:
             return b""
-        threads = settings.threads if may_split and work > SPLIT_WORK else 1
-        return dump_json(answer(served, request, settings, threads))
+        threads = settings.threads if may_split and seconds > SPLIT_SECONDS else 1
+        return dump_json(answer(served, request, threads))
 
-    done = answer_within(INLINE_WORK, False) if len(body) <= INLINE_BYTES else b""
+    done = answer_within(INLINE_SECONDS, False) if len(body) <= INLINE_BYTES else b""
     if not done and len(body) <= HEAVY_BYTES:
         # Under load the requests themselves keep the cores busy.
-        done = await pools.prediction.run(answer_within, HEAVY_WORK, pools.prediction.is_idle)
+        done = await pools.prediction.run(answer_within, HEAVY_SECONDS, pools.prediction.is_idle)
     return done or await pools.analysis.run(answer_within, math.inf, True)
 
 
@@ -139,7 +112,8 @@ def predict_table(
     model = served.model
     # A dictionary as an ordered set.
     warnings: dict[Notice, None] = {}
-    step = VALUES_PER_BATCH // n_outputs(model)
+    cost = prediction_cost(model).plus(values=len(keep))
+    step = VALUES_PER_BATCH // cost.values
 
     def pieces() -> Iterator[tuple[np.ndarray, pl.DataFrame]]:
         batches = encode_file(
@@ -150,6 +124,7 @@ def predict_table(
             content_type=upload.content_type,
             filename=upload.filename,
             keep=keep,
+            expect_rows=lambda n_rows: check_file_rows(n_rows, cost, settings),
         )
         for encoded, kept in batches:
             warnings.update(dict.fromkeys(encoded.warnings))

@@ -33,15 +33,25 @@ class UnsupportedEncoding(errors.ServiceError):
     """The body is compressed or packed in a way that the service does not read."""
 
 
+class Stalled(errors.ServiceError):
+    """The client has stopped sending."""
+
+
+class ClientGone(errors.ServiceError):
+    """The client has closed the connection."""
+
+
 STATUS_BY_ERROR: dict[type, int] = {
     Unauthorized: 401,
     Forbidden: 403,
     errors.NotFound: 404,
+    Stalled: 408,
     errors.Conflict: 409,
     errors.TooLarge: 413,
     UnsupportedEncoding: 415,
     errors.InvalidInput: 422,
     errors.Busy: 429,
+    ClientGone: CLIENT_GONE,
     errors.Unavailable: 503,
     errors.ServiceError: 500,
 }
@@ -73,6 +83,10 @@ class InferenceError(BaseModel):
     error: str
 
 
+def shutting_down() -> errors.Unavailable:
+    return errors.Unavailable("shutting_down", "This process is shutting down. Try again shortly.")
+
+
 def is_inference_path(path: str) -> bool:
     return path == "/v2" or path.startswith("/v2/")
 
@@ -98,7 +112,7 @@ def error_response(error: BaseException, scope: Scope, write: Writer | None = No
     scope["error_code"] = problem.code
     if isinstance(error, errors.Unavailable | errors.Damaged):
         # The driver's own words may name hosts, so they go to the log and not to the client.
-        scope["error_cause"] = str(getattr(error.__cause__, "orig", None) or error)[:300]
+        scope["error_cause"] = str(error.__cause__ or error)[:300]
     if write is None:
         write = _as_inference_error if is_inference_path(scope["path"]) else _as_json
     response = write(problem)

@@ -11,7 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, model_vali
 from pydantic_core import core_schema
 from typing_extensions import TypeAliasType
 
+from service.api.costs import RowCost, prediction_cost, text_values
 from service.errors import Notice
+from service.model.model import Model
 from service.model.reports import Label
 from service.tabular.encoding.encoder import Encoded, Encoder
 from service.training.request import StrictRequest
@@ -59,10 +61,8 @@ class RowsRequest(StrictRequest):
     @abstractmethod
     def n_rows(self) -> int: ...
 
-    @property
-    def effort(self) -> int:
-        """Roughly how many plain predictions each row's answer costs."""
-        return 1
+    def row_cost(self, model: Model) -> RowCost:
+        return prediction_cost(model)
 
     @abstractmethod
     def encode(self, encoder: Encoder) -> Encoded: ...
@@ -101,11 +101,16 @@ class PredictRequest(ExplainRequest):
     """Rows by column name: either `rows`, or `columns` with `data`. Null is a missing value."""
 
     interval: Interval | None = Field(None, description=INTERVAL_MEANING)
-    members: bool | None = Field(False, description="Add each member's prediction.")
+    members: bool | None = Field(
+        False, description="Add each member's prediction. Needs a full key."
+    )
 
-    @property
-    def effort(self) -> int:
-        return MEMBERS_EFFORT if self.members else 1
+    def row_cost(self, model: Model) -> RowCost:
+        cost = prediction_cost(model)
+        if self.members:
+            seconds = cost.seconds * MEMBERS_EFFORT
+            cost = cost.plus(seconds, model.n_members * (1 + text_values(model.classes)))
+        return cost
 
 
 class Prediction(BaseModel):

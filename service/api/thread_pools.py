@@ -3,9 +3,11 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from functools import partial
 from typing import ParamSpec, TypeVar
 
+from service.budget import Budget
 from service.errors import Busy
 from service.settings import Settings
 
@@ -13,12 +15,20 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 QUICK_THREADS = 8
+# The budget of the request that the present task serves.
+REQUEST_BUDGET: ContextVar[Budget | None] = ContextVar("request_budget", default=None)
 
 
 class ThreadPool:
-    """A fixed number of threads with a bounded line in front. Call it from the event loop."""
+    """A fixed number of threads with a bounded line in front. Call it from the event loop.
 
-    def __init__(self, name: str, threads: int, most_waiting: int | None = None) -> None:
+    Work in a `budgeted` pool counts against its request's budget, and stops with the request.
+    """
+
+    def __init__(
+        self, name: str, threads: int, most_waiting: int | None = None, *, budgeted: bool = True
+    ) -> None:
+        self._budgeted = budgeted
         self._name = name
         self._threads = threads
         self._most_waiting = most_waiting
@@ -44,6 +54,8 @@ class ThreadPool:
         self._admitted += 1
         try:
             call = partial(function, *args, **kwargs)
+            if self._budgeted and (budget := REQUEST_BUDGET.get()):
+                call = partial(budget.run, call)
             return await asyncio.get_running_loop().run_in_executor(self._pool, call)
         finally:
             self._admitted -= 1
@@ -56,11 +68,11 @@ class ThreadPools:
     def __init__(self, settings: Settings) -> None:
         heavy, waiting = settings.max_heavy_requests, settings.max_waiting_requests
         # Short queries.
-        self.database = ThreadPool("database", QUICK_THREADS)
+        self.database = ThreadPool("database", QUICK_THREADS, budgeted=False)
         # Temporary files and short bodies; apart, so that an absent database does not hold them up.
-        self.spool = ThreadPool("spool", QUICK_THREADS)
-        # Reading models into the cache.
-        self.loading = ThreadPool("loading", max(2, heavy))
+        self.spool = ThreadPool("spool", QUICK_THREADS, budgeted=False)
+        # Reading models into the cache, for all the requests that wait for one.
+        self.loading = ThreadPool("loading", max(2, heavy), budgeted=False)
         # Reading a stored table, or deleting a table or model.
         self.storage = ThreadPool("storage", 2 * heavy)
         # JSON predictions too large for the event loop, yet short.

@@ -1,21 +1,19 @@
 """A file in a request, raw or multipart, spooled to a temporary file as it arrives."""
 
 from collections.abc import AsyncIterator, Collection, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
-from tempfile import SpooledTemporaryFile
 from typing import IO
 
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.requests import Request
 
-from service.api.bodies import allow_body
+from service.api.bodies import allow_body, body_pieces
+from service.api.spooling import clear_disk_errors, discard, temporary_file
 from service.api.thread_pools import ThreadPool
-from service.errors import InvalidInput, TooLarge, Unavailable
-from service.settings import MIB
+from service.errors import InvalidInput, TooLarge
 
-SPOOL_BYTES = MIB
 LARGEST_FIELD = 64 * 1024
 MOST_PARTS = 1_000
 
@@ -47,7 +45,7 @@ async def receive_upload(
         with _clear_form_errors(), clear_disk_errors():
             form = _Form(options.get(b"boundary", b""), upload, fields) if is_form else None
             write = form.parser.write if form else upload.file.write
-            async for piece in _pieces(request):
+            async for piece in body_pieces(request):
                 await pool.run(write, piece)
             if form:
                 form.check_whole()
@@ -55,41 +53,6 @@ async def receive_upload(
         yield upload
     finally:
         await pool.run(discard, upload.file)
-
-
-def temporary_file() -> IO[bytes]:
-    """It has no name on disk, so nothing is left of it however the process ends."""
-    return SpooledTemporaryFile(SPOOL_BYTES)
-
-
-def discard(file: IO[bytes]) -> None:
-    # On a full disk, closing fails again over what is still buffered.
-    with suppress(OSError):
-        file.close()
-
-
-@contextmanager
-def clear_disk_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise Unavailable(
-            "temporary_storage_failed",
-            f"The service cannot write a temporary file ({error.strerror}). "
-            "Free some space in its TMPDIR and try again.",
-        ) from error
-
-
-async def _pieces(request: Request) -> AsyncIterator[bytes]:
-    """The body in pieces large enough to be worth a hop to a thread."""
-    chunks, size = [], 0
-    async for chunk in request.stream():
-        chunks.append(chunk)
-        size += len(chunk)
-        if size >= SPOOL_BYTES:
-            yield b"".join(chunks)
-            chunks, size = [], 0
-    yield b"".join(chunks)
 
 
 def _invalid_form(cause: str) -> InvalidInput:

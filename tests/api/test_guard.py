@@ -76,6 +76,18 @@ def test_a_predict_key_opens_prediction_alone(keyed, routes, model_files):
     assert answer["predictions"] == ["yes"]
 
 
+def test_the_members_own_predictions_need_a_full_key(keyed, model_files):
+    client = keyed.client
+    model = ok(client.post("/v1/models/import", content=model_files[1], auth=("", FULL)), 201)
+    few, many = (ROWS["rows"] * n_rows for n_rows in (1, 6_000))
+    for rows in (few, many):
+        body = {"rows": rows, "members": True}
+        response = post(client, model, "predict", json=body, headers=bearer(PREDICT))
+        refused(response, 403, "`members`", code="predict_only_key")
+    body = {"rows": few, "members": True}
+    assert ok(post(client, model, "predict", json=body, headers=bearer(FULL)))["members"]
+
+
 def test_a_browser_is_asked_for_the_key_as_a_password(keyed):
     response = keyed.client.get("/docs")
     refused(response, 401, "Bearer", "Basic", code="missing_key")
@@ -116,6 +128,8 @@ def test_the_host_must_be_loopback_unless_there_are_keys(client, keyed):
         {"origin": "https://forest.example"},
         {"origin": "http://127.0.0.1:1"},
         {"origin": "null"},
+        {"origin": "null", "x-forwarded-host": ""},
+        {"origin": "http://other.example", "x-forwarded-host": "forest.example"},
         {"sec-fetch-site": "cross-site"},
     ],
 )
@@ -127,7 +141,8 @@ def test_no_write_is_taken_from_a_foreign_origin(client, keyed, routes, headers)
 
 def test_the_services_own_page_may_write(service, client, classifier):
     behind_proxy = {"origin": "https://forest.example", "sec-fetch-site": "same-origin"}
-    for headers in ({"origin": service.url}, behind_proxy):
+    without_tls = {"origin": "http://forest.example", "x-forwarded-host": "forest.example"}
+    for headers in ({"origin": service.url}, behind_proxy, without_tls):
         ok(post(client, classifier, "predict", json=ROWS, headers=headers))
 
 

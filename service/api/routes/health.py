@@ -8,6 +8,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel
 
 from service.api.backend import UsingBackend
+from service.api.problems import shutting_down
 from service.errors import Unavailable
 
 router = APIRouter(tags=["health"])
@@ -29,7 +30,7 @@ async def check_live() -> Health:
 async def check_ready(backend: UsingBackend) -> Health:
     """The database answers, and the process is not shutting down."""
     if backend.job_watch.closed:
-        raise Unavailable("shutting_down", "This process is shutting down. Try again shortly.")
+        raise shutting_down()
     try:
         await asyncio.wait_for(backend.pools.database.run(backend.store.ping), READY_SECONDS)
     except TimeoutError:

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from service.api import prediction
 from service.api.backend import Backend, UsingBackend
-from service.api.bodies import allow_body, read_body
+from service.api.bodies import allow_body, receive_body
 from service.api.model_cache import Served
 from service.api.openapi import json_body
 from service.api.problems import UnsupportedEncoding
@@ -23,7 +23,6 @@ from service.api.tensors import (
     describe_outputs,
 )
 from service.errors import InvalidInput, NotFound
-from service.settings import Settings
 from service.tabular.names import quoted
 
 router = resource_router("/v2", "inference")
@@ -146,7 +145,7 @@ async def _infer(request: Request, name: str, served: Served) -> Response:
             "Tensors must come as JSON. In Triton's and KServe's clients, set binary_data=False.",
         )
     allow_body(request.scope, "max_prediction_bytes")
-    body, backend = await read_body(request), request.scope["backend"]
+    body, backend = await receive_body(request), request.scope["backend"]
     answer = partial(_inference, name, request.scope["request_id"])
     return json_response(
         await prediction.answer_json(backend, served, body, InferenceRequest, answer)
@@ -158,7 +157,6 @@ def _inference(
     request_id: str,
     served: Served,
     request: InferenceRequest,
-    settings: Settings,
     threads: int,
 ) -> dict[str, Any]:
     model_id, model = served
@@ -168,8 +166,7 @@ def _inference(
         raise InvalidInput(
             "not_for_regression", "A regression has no 'predict_proba'. Ask for 'predict'."
         )
-    width = prediction.n_outputs(model)
-    matrix, warnings = prediction.encode_within_limits(model, request, width, settings)
+    matrix, warnings = request.encode(model.encoder)
     outputs = prediction.predict(model, matrix, None, threads).outputs
     for output in wanted:
         data = model.labels(outputs) if output == "predict" else outputs.ravel()

@@ -1,5 +1,6 @@
 """Predictions and explanations, from JSON or a file."""
 
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
@@ -7,11 +8,13 @@ from pydantic import Field
 
 from service.api import prediction
 from service.api.backend import Backend, UsingBackend
-from service.api.bodies import allow_body, parse_json, read_body
+from service.api.bodies import Body, allow_body, parse_json, receive_body
+from service.api.costs import RowCost, check_json_rows, n_outputs
 from service.api.downloads import Download, TableFormat, download_response
 from service.api.model_cache import Served
 from service.api.openapi import file_answer, file_body, json_body
-from service.api.prediction import dump_json, encode_within_limits, json_list, n_outputs
+from service.api.prediction import dump_json, json_list
+from service.api.problems import Forbidden
 from service.api.routing import ModelId, json_response, resource_router
 from service.api.shapes import (
     INTERVAL_MEANING,
@@ -22,7 +25,7 @@ from service.api.shapes import (
     PredictRequest,
 )
 from service.api.uploads import Upload, receive_upload
-from service.errors import TooLarge
+from service.budget import too_much_work
 from service.model import explanation
 from service.settings import Settings
 from service.tabular.options import ReadOptions
@@ -39,23 +42,33 @@ class PredictFileOptions(ReadOptions):
 @router.post("/predict", response_model=Prediction, openapi_extra=json_body(PredictRequest))
 async def predict(request: Request, id: ModelId) -> Response:
     """Columns match by name; extra ones are ignored."""
-    allow_body(request.scope, "max_prediction_bytes")
-    return json_response(await predict_json(request.scope["backend"], id, await read_body(request)))
+    scope = request.scope
+    allow_body(scope, "max_prediction_bytes")
+    body = await receive_body(request)
+    return json_response(await predict_json(scope["backend"], id, body, scope["has_full_access"]))
 
 
-async def predict_json(backend: Backend, id: str, body: bytes) -> bytes:
+async def predict_json(
+    backend: Backend, id: str, body: Body, has_full_access: bool = False
+) -> bytes:
     """A `PredictRequest` to a `Prediction`, both as JSON."""
-    served = await backend.models.get(id)
-    return await prediction.answer_json(backend, served, body, PredictRequest, _prediction)
+    served, answer = await backend.models.get(id), partial(_prediction, has_full_access)
+    return await prediction.answer_json(backend, served, body, PredictRequest, answer)
 
 
 def _prediction(
-    served: Served, request: PredictRequest, settings: Settings, threads: int
+    has_full_access: bool, served: Served, request: PredictRequest, threads: int
 ) -> dict[str, Any]:
+    if request.members and not has_full_access:
+        raise Forbidden(
+            "predict_only_key",
+            "`members` needs a key from FOREST_API_KEYS, since a tree's leaf can hold one "
+            "training row's exact target.",
+            "members",
+        )
     model_id, model = served
     width = n_outputs(model)
-    n_members = model.summary.params.n_estimators if request.members else 0
-    matrix, warnings = encode_within_limits(model, request, width + n_members, settings)
+    matrix, warnings = request.encode(model.encoder)
     outputs, intervals = prediction.predict(model, matrix, request.interval, threads)
     answer = {
         "model_id": model_id,
@@ -67,7 +80,7 @@ def _prediction(
     if intervals is not None:
         answer["intervals"] = json_list(intervals, 2)
     if request.members:
-        answer["members"] = json_list(model.member_predictions(matrix), n_members)
+        answer["members"] = json_list(model.member_predictions(matrix), model.n_members)
     return answer
 
 
@@ -111,26 +124,23 @@ async def score_file(
 async def explain(backend: UsingBackend, request: Request, id: ModelId) -> Response:
     """Exact path-dependent SHAP values, one per uploaded column."""
     allow_body(request.scope, "max_prediction_bytes")
-    body = await read_body(request)
+    body = await receive_body(request)
     served = await backend.models.get(id)
     answer = await backend.pools.analysis.run(_explanation, served, body, backend.settings)
     return json_response(answer)
 
 
-def _explanation(served: Served, body: bytes, settings: Settings) -> bytes:
+def _explanation(served: Served, body: Body, settings: Settings) -> bytes:
     model_id, model = served
     request = parse_json(body, ExplainRequest, settings)
-    seconds = explanation.explanation_work(model, request.n_rows) / 1e9
-    if seconds > settings.max_explanation_seconds:
-        most_rows = int(request.n_rows * settings.max_explanation_seconds / seconds)
-        raise TooLarge(
-            "explanation_too_long",
-            f"Explaining these rows would take about {seconds:.3g} s of CPU time, and the limit is "
-            f"{settings.max_explanation_seconds:g} s (FOREST_MAX_EXPLANATION_SECONDS). "
-            + (f"Send at most {most_rows:,} rows at a time." if most_rows else "Raise the limit."),
-        )
+    n_rows, limit = request.n_rows, settings.max_explanation_seconds
+    seconds = explanation.explanation_work(model, n_rows) / 1e9
+    if seconds > limit:
+        setting = "FOREST_MAX_EXPLANATION_SECONDS"
+        raise too_much_work("explanation_too_long", seconds, n_rows, limit, limit, setting)
     width = len(model.summary.features) * n_outputs(model)
-    matrix, warnings = encode_within_limits(model, request, width, settings)
+    check_json_rows(model, n_rows, RowCost(seconds / n_rows, width), settings)
+    matrix, warnings = request.encode(model.encoder)
     base_values, contributions = explanation.explain(model, matrix, settings.threads)
     return dump_json(
         {

@@ -23,12 +23,16 @@ class Guard:
         self._full_keys = _digests(settings.api_keys)
         self._predict_keys = _digests(settings.predict_keys)
 
-    def check(self, method: str, path: str, headers: dict[bytes, bytes]) -> None:
-        """Raises unless the request may go on. It runs before routing, so it misses no route."""
+    def check(self, method: str, path: str, headers: dict[bytes, bytes]) -> bool:
+        """Raises unless the request may go on, and returns whether it has full access.
+
+        It runs before routing, so it misses no route.
+        """
         if path in OPEN_PATHS:
-            return
+            return False
+        has_full_access = True
         if self._full_keys or self._predict_keys:
-            self._check_key(method, path, headers.get(b"authorization", b""))
+            has_full_access = self._check_key(method, path, headers.get(b"authorization", b""))
         elif not LOOPBACK_HOST.fullmatch(headers.get(b"host", b"")):
             # A web page can point its own name at 127.0.0.1, but it cannot change this header.
             raise Forbidden(
@@ -40,14 +44,16 @@ class Guard:
             raise Forbidden(
                 "foreign_origin",
                 "A web page from another origin may not write to this service. "
-                "Use the service's own page, or a client that is not a browser.",
+                "Use the service's own page, or a client that is not a browser. "
+                "A proxy must pass on the Host header, or name it in X-Forwarded-Host.",
             )
+        return has_full_access
 
-    def _check_key(self, method: str, path: str, authorization: bytes) -> None:
+    def _check_key(self, method: str, path: str, authorization: bytes) -> bool:
         key = _presented_key(authorization)
         digest = hashlib.sha256(key).digest()
         if _is_among(digest, self._full_keys):
-            return
+            return True
         if not _is_among(digest, self._predict_keys):
             raise Unauthorized(
                 "invalid_key" if key else "missing_key",
@@ -60,6 +66,7 @@ class Guard:
                 "predict_only_key",
                 "This key may only predict. Use a key from FOREST_API_KEYS for this route.",
             )
+        return False
 
 
 def _digests(keys: SecretStr) -> list[bytes]:
@@ -96,4 +103,7 @@ def _is_cross_origin(headers: dict[bytes, bytes]) -> bool:
     origin = headers.get(b"origin")
     if origin is None:
         return site in (b"cross-site", b"same-site")
-    return origin.partition(b"://")[2].lower() != headers.get(b"host", b"?").lower()
+    # Another origin's page cannot add X-Forwarded-Host: that needs a preflight, and none succeeds.
+    forwarded = headers.get(b"x-forwarded-host", b"?").partition(b",")[0].strip()
+    hosts = (headers.get(b"host", b"?").lower(), forwarded.lower() or b"?")
+    return origin.partition(b"://")[2].lower() not in hosts
