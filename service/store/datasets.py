@@ -1,10 +1,18 @@
 """Uploaded tables: a description and a Parquet file each."""
 
-from sqlalchemy import delete, insert, or_, select
+from sqlalchemy import delete, insert, or_, select, update
 
 from service.errors import Conflict
 from service.store.blobs import Blobs, NewBlob
 from service.store.database import Database
+from service.store.listing import (
+    EVERYTHING,
+    Search,
+    forget_tags,
+    index_tags,
+    read_page,
+    search_text,
+)
 from service.store.records import (
     UNFINISHED,
     DatasetRecord,
@@ -12,7 +20,6 @@ from service.store.records import (
     Page,
     columns_of,
     not_found,
-    read_page,
     to_record,
 )
 from service.store.tables import DatasetRow, JobRow, new_id
@@ -33,9 +40,29 @@ class Datasets:
             blob_id=blob.id,
             size_bytes=len(parquet),
             description=description,
+            search_text=search_text(description),
         )
         with self._blobs.publishing(blob) as connection:
-            return to_record(DatasetRecord, connection.execute(statement.returning(*COLUMNS)).one())
+            row = connection.execute(statement.returning(*COLUMNS)).one()
+            index_tags(connection, row.id, description.get("tags"))
+        return to_record(DatasetRecord, row)
+
+    def relabel(self, dataset_id: str, labels: Json) -> DatasetRecord:
+        """`labels` holds a new `name`, new `tags`, or both."""
+        this = DatasetRow.id == dataset_id
+        with self._database.write(serial=True) as connection:
+            description = connection.scalar(select(DatasetRow.description).where(this))
+            if description is None:
+                raise not_found("dataset", dataset_id)
+            description |= labels
+            change = (
+                update(DatasetRow)
+                .where(this)
+                .values(description=description, search_text=search_text(description))
+            )
+            forget_tags(connection, dataset_id)
+            index_tags(connection, dataset_id, description.get("tags"))
+            return to_record(DatasetRecord, connection.execute(change.returning(*COLUMNS)).one())
 
     def get(self, dataset_id: str) -> DatasetRecord:
         with self._database.read() as connection:
@@ -44,9 +71,19 @@ class Datasets:
             raise not_found("dataset", dataset_id)
         return to_record(DatasetRecord, row)
 
-    def page(self, limit: int, cursor: str | None = None) -> Page[DatasetRecord]:
+    def page(
+        self, limit: int, cursor: str | None = None, search: Search = EVERYTHING
+    ) -> Page[DatasetRecord]:
         with self._database.read() as connection:
-            return read_page(connection, DatasetRecord, DatasetRow, limit, cursor)
+            return read_page(
+                connection,
+                DatasetRecord,
+                DatasetRow,
+                COLUMNS,
+                limit,
+                cursor,
+                search.conditions(DatasetRow),
+            )
 
     def parquet(self, dataset_id: str) -> bytes:
         with self._database.read() as connection:
@@ -74,5 +111,6 @@ class Datasets:
             ).all()
             if not blob_ids:
                 raise not_found("dataset", dataset_id)
+            forget_tags(connection, dataset_id)
             self._blobs.condemn(connection, blob_ids)
         self._blobs.purge(blob_ids)

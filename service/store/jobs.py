@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, Connection, func, insert, select, update
 from service.errors import Busy
 from service.store.aliases import check_alias_name
 from service.store.database import Database
+from service.store.listing import EVERYTHING, Search, index_tags, read_page, search_text
 from service.store.records import (
     UNFINISHED,
     JobRecord,
@@ -18,7 +19,6 @@ from service.store.records import (
     Status,
     columns_of,
     not_found,
-    read_page,
     to_record,
 )
 from service.store.tables import DatasetRow, JobRow, new_id
@@ -85,9 +85,12 @@ class Jobs:
                 attempt=0,
                 handed_back=0,
                 request=request,
+                search_text=search_text(request),
             )
             ring(self._database, connection)
-            return to_record(JobRecord, connection.execute(statement.returning(*COLUMNS)).one())
+            row = connection.execute(statement.returning(*COLUMNS)).one()
+            index_tags(connection, row.id, request.get("tags"))
+            return to_record(JobRecord, row)
 
     def with_key(self, idempotency_key: str) -> JobRecord | None:
         with self._database.read() as connection:
@@ -106,9 +109,18 @@ class Jobs:
         with self._database.read() as connection:
             return [to_record(JobRecord, row) for row in connection.execute(query).all()]
 
-    def page(self, limit: int, cursor: str | None = None) -> Page[JobRecord]:
+    def page(
+        self,
+        limit: int,
+        cursor: str | None = None,
+        search: Search = EVERYTHING,
+        statuses: Collection[Status] | None = None,
+    ) -> Page[JobRecord]:
+        conditions = search.conditions(JobRow)
+        if statuses:
+            conditions.append(JobRow.status.in_(statuses))
         with self._database.read() as connection:
-            return read_page(connection, JobRecord, JobRow, limit, cursor)
+            return read_page(connection, JobRecord, JobRow, COLUMNS, limit, cursor, conditions)
 
     def cancel(self, job_id: str) -> JobRecord:
         """Final at once; the worker stops at its next heartbeat. An ended job stays as it is."""

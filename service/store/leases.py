@@ -4,13 +4,14 @@ An accepted job is never lost, may run more than once, and publishes at most one
 after the claim requires the job to be running in the same attempt.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import Connection, and_, or_, select, update
 
-from service.errors import ServiceError
-from service.store.aliases import Aliases
+from service.errors import Notice, ServiceError
+from service.store.aliases import Aliases, Incumbent, incumbent
 from service.store.database import Database
 from service.store.models import Models, NewModel
 from service.store.records import Json
@@ -96,8 +97,16 @@ class Leases:
                 lease_expires_at=self._database.now + self._database.lease_seconds,
             )
 
-    def succeed(self, lease: Lease, model: NewModel) -> str:
-        """Publish the model, its alias and the job's success at once. Returns the model's id."""
+    def succeed(
+        self,
+        lease: Lease,
+        model: NewModel,
+        objection: Callable[[Incumbent], Notice | None] = lambda incumbent: None,
+    ) -> str:
+        """Publish the model, its alias and the job's success at once. Returns the model's id.
+
+        An alias that is in use stays where it is if there is an `objection` to replacing its model.
+        """
         with self._models.publishing(model, lease.dataset_id, lease.job_id) as (connection, record):
             self._change(
                 connection,
@@ -110,7 +119,13 @@ class Leases:
             )
             if lease.alias is not None:
                 self._database.serialize(connection)
-                self._aliases.point(connection, lease.alias, record.id)
+                present = incumbent(connection, lease.alias)
+                if warning := objection(present) if present else None:
+                    self._models.add_warning(connection, record, warning)
+                    job = update(JobRow).where(JobRow.id == lease.job_id)
+                    connection.execute(job.values(warnings=[vars(warning)]))
+                else:
+                    self._aliases.point(connection, lease.alias, record.id, job_id=lease.job_id)
         return record.id
 
     def fail(self, lease: Lease, error: ServiceError) -> None:

@@ -1,13 +1,12 @@
-"""What the store hands out, and how rows become records and pages."""
+"""What the store hands out, and how rows become records."""
 
-import re
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from typing import Any, Generic, Literal, TypeVar
 
-from sqlalchemy import Connection, Row, Select
+from sqlalchemy import Row
 
-from service.errors import InvalidInput, NotFound
+from service.errors import NotFound
 from service.store.tables import Listed
 
 Json = dict[str, Any]
@@ -37,6 +36,8 @@ class JobRecord:
     model_id: str | None
     # {code, detail}: why it failed or, while it runs, what it is waiting for.
     error: dict[str, str] | None
+    # [{code, message}], once it has succeeded.
+    warnings: list[dict[str, str]] | None
     request: Json
 
     @property
@@ -51,21 +52,25 @@ class ModelRecord:
     job_id: str | None
     dataset_id: str | None
     size_bytes: int
+    relabelled_at: datetime | None
     summary: Json
 
 
 @dataclass(frozen=True)
 class AliasRecord:
-    name: str
-    model_id: str
     created_at: datetime
     updated_at: datetime
+    model_id: str
+    name: str
 
 
 @dataclass(frozen=True)
 class AliasMove:
     model_id: str
     created_at: datetime
+    comment: str | None
+    job_id: str | None
+    rolled_back: bool
 
 
 @dataclass(frozen=True)
@@ -81,27 +86,10 @@ def columns_of(kind: Any, table: type[Listed]) -> list[Any]:
 
 def to_record(kind: type[Record], row: Row[Any]) -> Record:
     values = row._asdict()
-    values.pop("sequence", None)
     for name, value in values.items():
         if name.endswith("_at") and value is not None:
             values[name] = datetime.fromtimestamp(round(value, 3), UTC)
     return kind(**values)
-
-
-def read_page(
-    connection: Connection, kind: type[Record], table: type[Listed], limit: int, cursor: str | None
-) -> Page[Record]:
-    """Newest first. The cursor is a position, so rows that come and go move no other row."""
-    query: Select[Any] = Select(table.sequence, *columns_of(kind, table))
-    if cursor:
-        if not re.fullmatch(r"[0-9]{1,18}", cursor):
-            raise InvalidInput(
-                "invalid_cursor", "The cursor is not one that a list returned as `next_cursor`."
-            )
-        query = query.where(table.sequence < int(cursor))
-    rows = connection.execute(query.order_by(table.sequence.desc()).limit(limit + 1)).all()
-    next_cursor = str(rows[limit - 1].sequence) if len(rows) > limit else None
-    return Page([to_record(kind, row) for row in rows[:limit]], next_cursor)
 
 
 def not_found(kind: str, key: str) -> NotFound:

@@ -9,6 +9,7 @@ from service.store.jobs import Jobs
 from service.store.leases import Leases
 from service.store.migrating import migrate
 from service.store.models import Models
+from service.store.served import ServedCounts
 
 
 class Store:
@@ -21,6 +22,7 @@ class Store:
         self.jobs = Jobs(self.database, settings.max_queued_jobs)
         self.models = Models(self.database, self.blobs)
         self.aliases = Aliases(self.database)
+        self.served = ServedCounts(self.database)
         self.leases = Leases(self.database, self.models, self.aliases)
 
     def migrate(self) -> bool:

@@ -15,13 +15,14 @@ from sqlalchemy import (
     String,
     Text,
     TypeDecorator,
+    false,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from service.settings import NAME_PATTERN
 
 # The newest migration. Naming it here spares an up-to-date start the import of Alembic.
-REVISION = "0001"
+REVISION = "0002"
 
 KEY_PATTERN = re.compile(NAME_PATTERN)
 ID_BYTES = 10
@@ -70,6 +71,25 @@ class Listed(Base):
     created_at: Mapped[float] = mapped_column(sort_order=-1)
 
 
+class Searchable(Listed):
+    """A table whose rows have a name and tags, inside their JSON document."""
+
+    __abstract__ = True
+
+    id: Mapped[str] = mapped_column(unique=True)
+    search_text: Mapped[str] = mapped_column(Text, server_default="")
+
+
+class TagRow(Base):
+    """An index of the tags of datasets, jobs and models."""
+
+    __tablename__ = "tags"
+
+    owner_id: Mapped[str] = mapped_column(primary_key=True)
+    key: Mapped[str] = mapped_column(Document, primary_key=True, index=True)
+    value: Mapped[str] = mapped_column(Document)
+
+
 class BlobRow(Base):
     __tablename__ = "blobs"
 
@@ -88,22 +108,20 @@ class ChunkRow(Base):
     data: Mapped[bytes] = mapped_column(LargeBinary)
 
 
-class DatasetRow(Listed):
+class DatasetRow(Searchable):
     __tablename__ = "datasets"
 
-    id: Mapped[str] = mapped_column(unique=True)
     blob_id: Mapped[str] = mapped_column(ForeignKey("blobs.id"), index=True)
     size_bytes: Mapped[int]
     description: Mapped[Any] = mapped_column(Document)
 
 
-class JobRow(Listed):
+class JobRow(Searchable):
     """The queue. A job outlives its datasets and its model, so those ids are no foreign keys."""
 
     __tablename__ = "jobs"
     __table_args__ = (Index("ix_jobs_status_sequence", "status", "sequence"),)
 
-    id: Mapped[str] = mapped_column(unique=True)
     idempotency_digest: Mapped[str | None] = mapped_column(unique=True)
     dataset_id: Mapped[str]
     holdout_dataset_id: Mapped[str | None]
@@ -120,20 +138,36 @@ class JobRow(Listed):
     finished_at: Mapped[float | None]
     model_id: Mapped[str | None]
     error: Mapped[Any | None] = mapped_column(Document)
+    warnings: Mapped[Any | None] = mapped_column(Document)
     request: Mapped[Any] = mapped_column(Document)
 
 
-class ModelRow(Listed):
+class ModelRow(Searchable):
     __tablename__ = "models"
 
-    id: Mapped[str] = mapped_column(unique=True)
     job_id: Mapped[str | None]
-    dataset_id: Mapped[str | None]
+    dataset_id: Mapped[str | None] = mapped_column(index=True)
     archive_blob_id: Mapped[str] = mapped_column(ForeignKey("blobs.id"), index=True)
     oob_blob_id: Mapped[str | None] = mapped_column(ForeignKey("blobs.id"), index=True)
+    fingerprints_blob_id: Mapped[str | None] = mapped_column(ForeignKey("blobs.id"), index=True)
     size_bytes: Mapped[int]
     summary: Mapped[Any] = mapped_column(Document)
     details: Mapped[Any] = mapped_column(Document)
+    # The summary as lists show it, where that is shorter.
+    listing: Mapped[Any | None] = mapped_column(Document)
+    # Null while the name and tags inside the archive are the present ones.
+    relabelled_at: Mapped[float | None]
+
+
+class ServedDayRow(Base):
+    __tablename__ = "served_days"
+
+    model_id: Mapped[str] = mapped_column(
+        ForeignKey("models.id", ondelete="CASCADE"), primary_key=True
+    )
+    day: Mapped[int] = mapped_column(primary_key=True, index=True)
+    counts: Mapped[bytes] = mapped_column(LargeBinary)
+    reference: Mapped[bytes] = mapped_column(LargeBinary)
 
 
 class AliasRow(Listed):
@@ -151,3 +185,6 @@ class AliasMoveRow(Listed):
 
     name: Mapped[str] = mapped_column(ForeignKey("aliases.name", ondelete="CASCADE"), index=True)
     model_id: Mapped[str]
+    comment: Mapped[str | None] = mapped_column(Document)
+    job_id: Mapped[str | None]
+    rolled_back: Mapped[bool] = mapped_column(server_default=false())

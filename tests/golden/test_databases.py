@@ -29,7 +29,8 @@ def restore(path, url):
             schema.reflect(connection, only=lambda name, _: name != "alembic_version")
             for table in schema.sorted_tables:
                 rows = file.exec_driver_sql(f"SELECT * FROM {table.name}").mappings().all()
-                connection.execute(table.insert(), rows)
+                if rows:
+                    connection.execute(table.insert(), rows)
                 if "sequence" in table.c:
                     counter = func.pg_get_serial_sequence(table.name, "sequence")
                     connection.execute(select(func.setval(counter, func.max(table.c.sequence))))
@@ -53,3 +54,10 @@ def test_a_stored_database_still_serves_and_trains(revision, database_url, proce
     rows = body(user.client.get(f"/v1/datasets/{expected['dataset_id']}/rows?limit=3"))["rows"]
     assert rows == expected["rows"]
     assert user.finish(expected["queued_job"])["attempt"] == 1
+    for resource, words, wanted in (
+        ("models", "X", expected["history"][0]),
+        ("jobs", "live y", None),
+    ):
+        (found,) = body(user.client.get(f"/v1/{resource}", params={"q": words}))["items"]
+        assert found["id"] == wanted or found["model_id"] == expected["history"][1]
+    assert body(user.client.post("/v1/aliases/live/rollback"))["model_id"] == expected["history"][1]

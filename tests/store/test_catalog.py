@@ -106,3 +106,19 @@ def test_promotion_racing_with_deletion_leaves_no_dangling_alias(store, model):
             model_id = store.models.add(model).id
             promoted, deleted = pool.submit(promote, model_id), pool.submit(delete, model_id)
             assert (promoted.result() is None) != (deleted.result() is None)
+
+
+def test_each_rollback_goes_further_back_past_deleted_models(store, model):
+    a, b, c, d, e = (store.models.add(model).id for _ in range(5))
+    for model_id in (a, b, c, d):
+        store.aliases.set("live", model_id)
+    store.models.delete(c)
+    assert store.aliases.roll_back("live", "too many refunds").model_id == b
+    store.aliases.set("live", e)
+    assert [store.aliases.roll_back("live").model_id for _ in range(2)] == [b, a]
+    with pytest.raises(Conflict, match="no earlier model"):
+        store.aliases.roll_back("live")
+    history = store.aliases.history("live")
+    assert [move.model_id for move in history] == [a, b, e, b, d, c, b, a]
+    assert [move.model_id for move in history if not move.rolled_back] == [a, a]
+    assert history[3].comment == "too many refunds"

@@ -1,5 +1,6 @@
 """Uploaded tables."""
 
+import hashlib
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -8,20 +9,22 @@ from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field
 
 from service.api.backend import Backend, UsingBackend
-from service.api.openapi import file_body
+from service.api.bodies import read_json
+from service.api.labelling import Labels, TagFilter, Words
+from service.api.openapi import file_body, json_body
 from service.api.prediction import check_answer_size
 from service.api.routing import PAGE_SIZE, Cursor, Limit, NextCursor, json_response, resource_router
 from service.api.shapes import Row
 from service.api.uploads import Upload, receive_upload
 from service.errors import Notice
+from service.model.labels import LONGEST_NAME
+from service.store.listing import Search
 from service.store.records import DatasetRecord
 from service.tabular.options import ReadOptions
 from service.tabular.reading import read_table
 from service.tabular.table import Column, StoredTable
 
 router = resource_router("/v1/datasets", "datasets")
-
-LONGEST_NAME = 200
 
 
 class UploadOptions(ReadOptions):
@@ -33,8 +36,11 @@ class UploadOptions(ReadOptions):
 class Dataset(BaseModel):
     id: str
     name: str | None
+    tags: dict[str, str] = {}
     created_at: datetime
     size_bytes: int = Field(description="As stored.")
+    sha256: str | None = Field(None, description="Of the uploaded file, where that was recorded.")
+    options: dict[str, Any] | None = Field(None, description="The reading options that were given.")
     n_rows: int
     columns: list[Column]
     warnings: list[Notice]
@@ -65,6 +71,9 @@ async def upload_dataset(
 
 async def add_dataset(backend: Backend, upload: Upload, options: UploadOptions) -> Dataset:
     def read() -> tuple[dict[str, Any], bytes]:
+        upload.file.seek(0)
+        sha256 = hashlib.file_digest(upload.file, "sha256").hexdigest()  # type: ignore[call-overload]
+        upload.file.seek(0)
         table = read_table(
             upload.file,
             options,
@@ -75,6 +84,10 @@ async def add_dataset(backend: Backend, upload: Upload, options: UploadOptions) 
         name = options.name or upload.filename or ""
         description = {
             "name": name[:LONGEST_NAME].replace("\0", "") or None,
+            "sha256": sha256,
+            "options": options.model_dump(
+                include=set(ReadOptions.model_fields), exclude_defaults=True
+            ),
             "n_rows": table.n_rows,
             "columns": [column.model_dump(mode="json") for column in table.columns],
             "warnings": [vars(warning) for warning in table.warnings],
@@ -86,10 +99,14 @@ async def add_dataset(backend: Backend, upload: Upload, options: UploadOptions) 
 
 @router.get("")
 async def list_datasets(
-    backend: UsingBackend, limit: Limit = PAGE_SIZE, cursor: Cursor = None
+    backend: UsingBackend,
+    limit: Limit = PAGE_SIZE,
+    cursor: Cursor = None,
+    q: Words = None,
+    tag: TagFilter = None,
 ) -> DatasetList:
     def read() -> DatasetList:
-        page = backend.store.datasets.page(limit, cursor)
+        page = backend.store.datasets.page(limit, cursor, Search(q, tag))
         return DatasetList(items=list(map(_dataset, page.items)), next_cursor=page.next_cursor)
 
     return await backend.pools.database.run(read)
@@ -98,6 +115,19 @@ async def list_datasets(
 @router.get("/{id}")
 async def get_dataset(backend: UsingBackend, id: str) -> Dataset:
     return await backend.pools.database.run(lambda: _dataset(backend.store.datasets.get(id)))
+
+
+@router.patch("/{id}", openapi_extra=json_body(Labels))
+async def update_dataset(backend: UsingBackend, request: Request, id: str) -> Dataset:
+    """Set its name or tags."""
+    return await label_dataset(backend, id, await read_json(request, Labels))
+
+
+async def label_dataset(backend: Backend, id: str, labels: Labels) -> Dataset:
+    datasets = backend.store.datasets
+    return await backend.pools.database.run(
+        lambda: _dataset(datasets.relabel(id, labels.changes()))
+    )
 
 
 @router.delete("/{id}", status_code=204)

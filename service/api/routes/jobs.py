@@ -8,10 +8,12 @@ from pydantic import BaseModel, Field
 
 from service.api.backend import Backend, UsingBackend
 from service.api.bodies import read_json
+from service.api.labelling import TagFilter, Words
 from service.api.openapi import json_body
 from service.api.routes.datasets import open_table
 from service.api.routing import PAGE_SIZE, Cursor, Limit, NextCursor, resource_router
-from service.errors import InvalidInput, NotFound
+from service.errors import InvalidInput, NotFound, Notice
+from service.store.listing import Search
 from service.store.records import JobRecord, Status
 from service.training.planning import check_job
 from service.training.request import JobRequest, JobSpec
@@ -19,6 +21,9 @@ from service.training.request import JobRequest, JobSpec
 router = resource_router("/v1/jobs", "jobs")
 
 LONGEST_WAIT = 60
+Wait = Annotated[
+    float, Query(ge=0, description="Seconds to wait for the job to end; 60 at the most.")
+]
 
 
 class JobError(BaseModel):
@@ -33,6 +38,7 @@ class Job(BaseModel):
     attempt: int
     model_id: str | None
     error: JobError | None = Field(description="Why it failed or, if it runs, what holds it up.")
+    warnings: list[Notice] = Field(description="`not_promoted`, if it left its alias where it was.")
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
@@ -53,11 +59,12 @@ async def create_job(
         str | None,
         Header(alias="Idempotency-Key", description="A repeated key returns the first job."),
     ] = None,
+    wait: Wait = 0,
 ) -> Job:
     """Queue a training job. Whatever can be checked before training is checked here."""
     job = await submit_job(backend, await read_json(request, JobRequest), idempotency_key)
     response.headers["location"] = f"{router.prefix}/{job.id}"
-    return job
+    return await get_job(backend, job.id, wait) if wait else job
 
 
 async def submit_job(
@@ -91,9 +98,16 @@ async def submit_job(
 
 @router.get("")
 async def list_jobs(
-    backend: UsingBackend, limit: Limit = PAGE_SIZE, cursor: Cursor = None
+    backend: UsingBackend,
+    limit: Limit = PAGE_SIZE,
+    cursor: Cursor = None,
+    q: Words = None,
+    tag: TagFilter = None,
+    status: Annotated[list[Status] | None, Query(description="Repeat it to allow several.")] = None,
 ) -> JobList:
-    page = await backend.pools.database.run(backend.store.jobs.page, limit, cursor)
+    page = await backend.pools.database.run(
+        backend.store.jobs.page, limit, cursor, Search(q, tag), status
+    )
     items = [_job(backend, record) for record in page.items]
     return JobList(items=items, next_cursor=page.next_cursor)
 
@@ -102,9 +116,7 @@ async def list_jobs(
 async def get_job(
     backend: UsingBackend,
     id: str,
-    wait: Annotated[
-        float, Query(ge=0, description="Seconds to wait for the job to end; 60 at the most.")
-    ] = 0,
+    wait: Wait = 0,
 ) -> Job:
     record = await backend.pools.database.run(backend.store.jobs.get, id)
     return _job(backend, await backend.job_watch.wait(record, min(wait, LONGEST_WAIT)))
@@ -119,7 +131,7 @@ async def cancel_job(backend: UsingBackend, id: str) -> Job:
 
 
 def _job(backend: Backend, record: JobRecord) -> Job:
-    job = Job(**vars(record))
+    job = Job(**vars(record) | {"warnings": record.warnings or []})
     if job.status == "succeeded" and job.request.alias:
         backend.models.notice_alias(job.request.alias, job.model_id)
     return job

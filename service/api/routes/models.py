@@ -8,13 +8,16 @@ from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field
 
 from service.api.backend import Backend, UsingBackend
+from service.api.bodies import read_json
 from service.api.downloads import Download, download_response
-from service.api.openapi import file_answer, file_body
+from service.api.labelling import Labels, TagFilter, Words
+from service.api.openapi import file_answer, file_body, json_body
 from service.api.routing import PAGE_SIZE, Cursor, Limit, ModelId, NextCursor, resource_router
 from service.api.uploads import Upload, receive_upload
 from service.model.file.archive import load_model
 from service.model.file.onnx_export import to_onnx
 from service.model.reports import Summary
+from service.store.listing import Search
 from service.store.models import NewModel
 from service.store.records import ModelRecord
 
@@ -59,10 +62,17 @@ async def add_model(backend: Backend, upload: Upload) -> Model:
 
 @router.get("")
 async def list_models(
-    backend: UsingBackend, limit: Limit = PAGE_SIZE, cursor: Cursor = None
+    backend: UsingBackend,
+    limit: Limit = PAGE_SIZE,
+    cursor: Cursor = None,
+    q: Words = None,
+    tag: TagFilter = None,
+    dataset_id: Annotated[str | None, Query(description="Those trained on this dataset.")] = None,
 ) -> ModelList:
+    """Past 20 classes, a listed model's `confusion_matrix` and `per_class` are null."""
+
     def read() -> ModelList:
-        page = backend.store.models.page(limit, cursor)
+        page = backend.store.models.page(limit, cursor, Search(q, tag), dataset_id)
         return ModelList(items=list(map(_model, page.items)), next_cursor=page.next_cursor)
 
     return await backend.pools.database.run(read)
@@ -74,6 +84,17 @@ async def get_model(backend: UsingBackend, id: ModelId) -> Model:
     if model.id != id:
         backend.models.notice_alias(id, model.id)
     return model
+
+
+@router.patch("/{id}", openapi_extra=json_body(Labels))
+async def update_model(backend: UsingBackend, request: Request, id: ModelId) -> Model:
+    """Set its name or tags."""
+    return await label_model(backend, id, await read_json(request, Labels))
+
+
+async def label_model(backend: Backend, id: str, labels: Labels) -> Model:
+    models = backend.store.models
+    return await backend.pools.database.run(lambda: _model(models.relabel(id, labels.changes())))
 
 
 @router.delete("/{id}", status_code=204)
