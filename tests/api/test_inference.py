@@ -85,7 +85,7 @@ def test_a_version_is_a_model_that_the_name_stands_or_stood_for(client, classifi
 
     ok(client.put("/v1/aliases/versioned", json={"model_id": classifier["id"]}))
     assert "no version" in ok(ask(regressor), 404)["error"]
-    ok(client.put("/v1/aliases/versioned", json={"model_id": regressor["id"]}))
+    ok(client.put("/v1/aliases/versioned", json={"model_id": regressor["id"], "force": True}))
     for model in (classifier, regressor):
         answer = ok(ask(model))
         assert (answer["model_name"], answer["model_version"]) == ("versioned", model["id"])

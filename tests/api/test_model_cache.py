@@ -93,7 +93,7 @@ def test_an_alias_whose_old_model_is_gone_is_followed(backend, ids):
 def test_promotion_rollback_and_deletion_take_effect_at_once(client, model_files):
     old, new = (ok(client.post("/v1/models/import", content=f), 201)["id"] for f in model_files)
     for model_id in (old, new, old):
-        alias = ok(client.put("/v1/aliases/live", json={"model_id": model_id}))
+        alias = ok(client.put("/v1/aliases/live", json={"model_id": model_id, "force": True}))
         assert predict(client, "live", ROWS)["model_id"] == model_id
     assert [move["model_id"] for move in alias["history"]] == [old, new, old]
     assert ok(client.get("/v1/aliases/live")) == alias
@@ -125,7 +125,7 @@ def test_another_process_follows_with_no_failed_request(processes, database_url,
     assert predict(other, "prod", ROWS)["model_id"] == old
     with ThreadPoolExecutor(2) as pool:
         asking = [pool.submit(ask_until_promoted) for _ in range(2)]
-        ok(one.put("/v1/aliases/prod", json={"model_id": new}))
+        ok(one.put("/v1/aliases/prod", json={"model_id": new, "force": True}))
         ok(one.delete(f"/v1/models/{old}"), 204)
         for future in asking:
             future.result()
