@@ -125,7 +125,8 @@ def _complete_operation(path: str, method: str, operation: Json) -> None:
         statuses |= {401, 403, 413, 422, 429, 503}
         statuses |= {404} if "{" in path or method == "post" else set()
         statuses |= {408, 415} if "requestBody" in operation else set()
-        statuses |= {409} if method == "delete" else set()
+        moves_alias = method != "get" and path.endswith(("/jobs", "/{name}", "/rollback"))
+        statuses |= {409} if method == "delete" or moves_alias else set()
     media_type, shape = (
         ("application/json", InferenceError) if is_inference_path(path) else (PROBLEM_TYPE, Problem)
     )

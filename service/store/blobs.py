@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import Connection, delete, insert, select, update
 
+from service.budget import checkpoint
 from service.errors import Damaged, ServiceError, Unavailable
 from service.store.database import BUSY_SECONDS, Database
 from service.store.tables import BlobRow, ChunkRow, new_id
@@ -58,6 +59,7 @@ class Blobs:
         turn = time.monotonic()
         try:
             for start in starts:
+                checkpoint()
                 is_last = start == starts[-1]
                 expiry = None if is_last else self._database.now + ABANDONED_AFTER_SECONDS
                 with self._database.write() as connection:

@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field
 
 from service.api.backend import Backend, UsingBackend
 from service.api.bodies import read_json
+from service.api.costs import BYTES_PER_VALUE, check_answer_size
 from service.api.labelling import Labels, TagFilter, Words
 from service.api.openapi import file_body, json_body
-from service.api.prediction import check_answer_size
 from service.api.routing import PAGE_SIZE, Cursor, Limit, NextCursor, json_response, resource_router
 from service.api.shapes import Row
 from service.api.uploads import Upload, receive_upload
@@ -151,8 +151,14 @@ async def get_rows(
 async def read_rows(backend: Backend, id: str, limit: int, offset: int = 0) -> list[dict[str, Any]]:
     def read() -> list[dict[str, Any]]:
         table = open_table(backend, id)
-        check_answer_size(min(limit, table.n_rows - offset), len(table.columns), backend.settings)
-        return table.rows(offset, limit)
+        n_rows = max(min(limit, table.n_rows - offset), 1)
+
+        def check(text_bytes: int) -> None:
+            values = len(table.columns) + text_bytes // n_rows // BYTES_PER_VALUE
+            check_answer_size(n_rows, values, backend.settings)
+
+        check(0)
+        return table.rows(offset, limit, check)
 
     return await backend.pools.storage.run(read)
 
