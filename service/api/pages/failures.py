@@ -1,19 +1,21 @@
 """Failures as pages, for people in a browser."""
 
 import re
+from functools import partial
 
 from starlette.datastructures import Headers
 from starlette.responses import HTMLResponse, Response
 from starlette.types import Scope
 
-from service.api.pages.rendering import TEMPLATES
+from service.api.pages.rendering import render
 from service.api.problems import Problem, error_response
 
 API_PATH = re.compile(r"/(v1|v2|health|metrics|openapi\.json)(/|$)")
 
 
 def answer_failure(error: BaseException, scope: Scope) -> Response:
-    return error_response(error, scope, _as_page if _is_for_a_person(scope) else None)
+    write = partial(_as_page, scope) if _is_for_a_person(scope) else None
+    return error_response(error, scope, write)
 
 
 def _is_for_a_person(scope: Scope) -> bool:
@@ -24,7 +26,7 @@ def _is_for_a_person(scope: Scope) -> bool:
     return is_page or "text/html" in Headers(scope=scope).get("accept", "")
 
 
-def _as_page(problem: Problem) -> Response:
+def _as_page(scope: Scope, problem: Problem) -> Response:
     template = "refusal.html" if problem.status in (401, 403) else "error.html"
-    html = TEMPLATES.get_template(template).render(problem=problem)
+    html = render(scope["backend"].settings, template, {"problem": problem})
     return HTMLResponse(html, problem.status, headers={"cache-control": "no-store"})

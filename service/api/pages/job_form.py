@@ -1,39 +1,28 @@
 """The training form to a job's request, and back."""
 
-import re
 from contextlib import suppress
-from typing import Any
 
 from service.api.pages import fields
-from service.api.pages.forms import Form, literal, validated
+from service.api.pages.forms import Form, validated
 from service.api.pages.spelling import setting
 from service.api.routes.datasets import Dataset
 from service.errors import InvalidInput
 from service.training.request import JobRequest, JobSpec
 
-COLUMN_FIELDS = [field.name for field in fields.JOB if field.kind == "column"]
-NUMBER_FIELDS = ("holdout_fraction", "cv_folds", "variance_repeats")
+COLUMN_FIELDS = [field.name for field in fields.JOB if field.control == "column"]
 
 
 def job_request(form: Form, dataset: Dataset) -> JobRequest:
     names = {str(position): column.name for position, column in enumerate(dataset.columns)}
     job = form.given((fields.TARGET, *fields.ROWS, *fields.CHECKS))
-    for name in job.keys() & NUMBER_FIELDS:
-        job[name] = literal(job[name])
     for name in job.keys() & COLUMN_FIELDS:
         if job[name] not in names:
-            raise InvalidInput("unknown_column", f"Choose one of the columns for `{name}`.")
+            raise InvalidInput("unknown_column", f"Choose one of the columns for `{name}`.", name)
         job[name] = names[job[name]]
 
-    params = form.given(fields.PARAMS)
-    job["params"] = {
-        name: _several(text) if name == "learners" else literal(text)
-        for name, text in params.items()
-    }
+    job["params"] = form.given(fields.PARAMS)
     if grid := form.given(fields.GRID):
-        job["grid"] = {
-            name.removeprefix(fields.GRID_PREFIX): _several(text) for name, text in grid.items()
-        }
+        job["grid"] = {name.removeprefix(fields.GRID_PREFIX): grid[name] for name in grid}
 
     left_out, used = form.every("exclude"), form.every("features")
     job["exclude"] = [name for place, name in names.items() if place in left_out] or None
@@ -72,7 +61,3 @@ def form_of(request: JobSpec, dataset: Dataset) -> Form | None:
 
 def _fixed_choices() -> list[fields.Field]:
     return [field for field in fields.JOB if field.choices and field is not fields.HOLDOUT_DATASET]
-
-
-def _several(text: str) -> list[Any]:
-    return [literal(word) for word in re.split(r"[\s,;]+", text) if word]

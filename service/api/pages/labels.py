@@ -4,13 +4,17 @@ The API's `Dataset` has an object per column. For a wide table, building those s
 garbage collection, which holds up predictions.
 """
 
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
 from service.api.backend import Backend
+from service.api.pages.spelling import counted
 from service.errors import NotFound
 from service.store.records import DatasetRecord, Page
+
+READ_AT_ONCE = 100
 
 
 class DatasetLabel(NamedTuple):
@@ -19,6 +23,11 @@ class DatasetLabel(NamedTuple):
     created_at: datetime
     n_rows: int
     n_columns: int
+
+    def __str__(self) -> str:
+        """For a menu, where many datasets may have one name."""
+        when = f"{self.created_at:%Y-%m-%d %H:%M} UTC"
+        return f"{self.name or 'No name'} · {counted(self.n_rows, 'row')} · {when} · {self.id[-6:]}"
 
 
 async def dataset_labels(
@@ -34,6 +43,21 @@ async def dataset_label(backend: Backend, id: str | None) -> DatasetLabel | None
         with suppress(NotFound):
             return _label(await backend.pools.database.run(backend.store.datasets.get, id))
     return None
+
+
+async def dataset_menu(backend: Backend) -> dict[str, str]:
+    """Every dataset, by its id."""
+    menu: dict[str, str] = {}
+    cursor = None
+    while True:
+        page = await dataset_labels(backend, READ_AT_ONCE, cursor)
+        menu |= {label.id: str(label) for label in page.items}
+        if not (cursor := page.next_cursor):
+            return menu
+
+
+async def datasets_by_id(backend: Backend, ids: Iterable[str]) -> dict[str, DatasetLabel | None]:
+    return {id: await dataset_label(backend, id) for id in set(ids)}
 
 
 def _label(record: DatasetRecord) -> DatasetLabel:

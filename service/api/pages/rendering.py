@@ -10,8 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from service.api.backend import Backend
-from service.api.pages import fields, report, spelling
-from service.api.pages.forms import in_page_words
+from service.api.pages import fields, messages, report, shortening, spelling
+from service.settings import Settings
 
 PACKAGE = "service.api.pages"
 
@@ -27,43 +27,54 @@ def asset_url(name: str) -> str:
     return f"/static/{name}?v={hashlib.sha256(asset(name)).hexdigest()[:10]}"
 
 
-TEMPLATES = Environment(
-    loader=PackageLoader(PACKAGE),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-TEMPLATES.filters.update(
-    cell=spelling.cell,
-    counted=spelling.counted,
-    in_page_words=in_page_words,
-    member_noun=report.member_noun,
-    number=spelling.number,
-    percent=spelling.percent,
-    score=spelling.score,
-    setting=spelling.setting,
-    size=spelling.size,
-    verdict=report.verdict,
-)
-TEMPLATES.globals.update(
-    asset_url=asset_url,
-    enumerate=enumerate,
-    fields=fields,
-    SCORES=spelling.SCORES,
-    MARGIN=report.MARGIN,
-    MOST_CLASSES_IN_MATRIX=report.MOST_CLASSES_IN_MATRIX,
-)
+FILTERS: dict[str, Any] = {
+    "cell": spelling.cell,
+    "counted": spelling.counted,
+    "in_page_words": messages.in_page_words,
+    "labels": shortening.labels,
+    "member_noun": report.member_noun,
+    "number": spelling.number,
+    "percent": spelling.percent,
+    "score": spelling.score,
+    "setting": spelling.setting,
+    "size": spelling.size,
+    "verdict": report.verdict,
+}
+GLOBALS: dict[str, Any] = {
+    "asset_url": asset_url,
+    "enumerate": enumerate,
+    "fields": fields,
+    "SCORES": spelling.SCORES,
+    "MARGIN": report.MARGIN,
+    "MOST_CLASSES_IN_MATRIX": report.MOST_CLASSES_IN_MATRIX,
+    "MOST_CLASSES_WITH_COUNTS": report.MOST_CLASSES_WITH_COUNTS,
+    "DONE": messages.DONE,
+}
+
+
+@cache
+def _templates(root: str) -> Environment:
+    """`root` begins every URL. It is a global, since macros see no other value of a page."""
+    templates = Environment(
+        loader=PackageLoader(PACKAGE),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.filters.update(FILTERS)
+    templates.globals.update(GLOBALS, root=root)
+    return templates
+
+
+def render(settings: Settings, template: str, values: dict[str, Any]) -> str:
+    return _templates(settings.root_path).get_template(template).render(values, settings=settings)
 
 
 async def page(backend: Backend, template: str, status: int = 200, **values: Any) -> Response:
     """Rendered on a thread: a page may list 50,000 columns."""
-
-    def render() -> str:
-        return TEMPLATES.get_template(template).render(values, settings=backend.settings)
-
-    html = await backend.pools.spool.run(render)
+    html = await backend.pools.spool.run(render, backend.settings, template, values)
     return HTMLResponse(html, status, headers={"cache-control": "private, no-cache"})
 
 

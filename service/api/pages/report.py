@@ -14,6 +14,7 @@ from service.tabular.encoding.schema import ColumnSpec
 ChartName = Literal[
     "roc",
     "confusion-matrix",
+    "mistakes",
     "predicted-actual",
     "reliability",
     "oob-curve",
@@ -25,9 +26,12 @@ ChartName = Literal[
 ]
 Method = Literal["permutation", "impurity"]
 Width = Literal["wide", "narrow"]
+Theme = Literal["light", "dark"]
 
 # Past this many, the cells of a confusion matrix are too small to label.
 MOST_CLASSES_IN_MATRIX = 30
+# Past this many, a narrow matrix has no room for counts, so the report adds the worst mistakes.
+MOST_CLASSES_WITH_COUNTS = 6
 # Standard errors on each side of a 95% margin.
 MARGIN = 1.96
 # Matplotlib's transforms overflow on ranges not far past this, so such numbers are listed.
@@ -138,7 +142,10 @@ class Report:
     def obstacle(self, name: ChartName, method: Method = "permutation") -> ServiceError | None:
         """Why this model has no such chart."""
         summary, details = self.summary, self.details
-        if name in ("roc", "confusion-matrix", "reliability") and summary.classes is None:
+        if (
+            name in ("roc", "confusion-matrix", "mistakes", "reliability")
+            and summary.classes is None
+        ):
             return _inapplicable(name, "is for classes, and this model is a regression")
         if name == "predicted-actual" and summary.classes is not None:
             return _inapplicable(name, "is for regression, and this model predicts classes")
@@ -154,9 +161,11 @@ class Report:
             return NotFound(
                 "no_variance_study", "The variance chart needs a job with `variance_repeats`."
             )
+        matrix = self.unseen and self.unseen.scores.confusion_matrix
         from_unseen_rows = {
             "roc": self.roc_curves,
-            "confusion-matrix": self.unseen and self.unseen.scores.confusion_matrix,
+            "confusion-matrix": matrix,
+            "mistakes": matrix,
             "predicted-actual": details.actual_against_predicted,
             "reliability": details.reliability,
             "oob-curve": self.oob_curve,

@@ -4,8 +4,9 @@ import math
 from typing import Any
 
 from service.api.pages.fields import Field
-from service.api.pages.forms import Form, literal
+from service.api.pages.forms import Form
 from service.api.pages.spelling import cell
+from service.api.pages.typed import number_in
 from service.model.explanation import label_of
 from service.model.model import Model
 from service.tabular.encoding.schema import ColumnSpec
@@ -18,6 +19,7 @@ class RowForm:
 
     def __init__(self, model: Model) -> None:
         self._columns = model.schema.columns
+        self._mark = model.schema.conventions.decimal
         self._typical = model.quantiles[:, 0].tolist()
         positions = {column.name: position for position, column in enumerate(self._columns)}
         leading = model.details.permutation.importances[:MOST_FIELDS]
@@ -31,9 +33,10 @@ class RowForm:
         for position, field in self._fields.items():
             code = self._typical[position]
             if not math.isnan(code):
-                pairs.append(
-                    (field.name, cell(int(code) if field.choices else self._usual(position)))
-                )
+                text = cell(int(code) if field.choices else self._usual(position))
+                if field.reads == "value" and self._mark == ",":
+                    text = text.replace(".", ",") + "0" * (text[-4:-3] == ".")
+                pairs.append((field.name, text))
         return pairs
 
     def row(self, form: Form) -> dict[str, Any]:
@@ -56,15 +59,16 @@ class RowForm:
             return None
         if text in field.choices:
             return self._columns[position].label(int(text))
-        # Browsers send a number with a point, whatever the mark in the dataset was.
-        value = literal(text) if field.kind == "number" else text
-        return float(value) if type(value) in (int, float) else text
+        number = number_in(field.name, text, self._mark) if field.reads == "value" else None
+        if number is None:
+            return text
+        return label_of(self._columns[position], number)
 
 
 def _field(position: int, column: ColumnSpec) -> Field:
     name = f"column.{position}"
     if column.kind == "numeric":
-        return Field(name, column.name, "", "number", "Unknown", bounds={"step": "any"})
+        return Field(name, column.name, placeholder="Unknown", reads="value")
     if column.levels is not None and len(column.levels) <= MOST_CHOICES:
         choices = {str(code): cell(level) for code, level in enumerate(column.levels)}
         return Field(name, column.name, "", "choice", choices=choices | {"": "(unknown)"})

@@ -19,13 +19,11 @@ SCORES = {
     "accuracy": Score("Accuracy", "The share of rows given the right class", True),
     "balanced_accuracy": Score("Balanced accuracy", "Accuracy if every class counts alike", True),
     "pr_auc": Score("PR AUC", "Average precision; telling for a rare class", True),
-    "brier": Score("Brier score", "Squared error of the probabilities; lower is better", False),
-    "log_loss": Score(
-        "Log loss", "A few confident mistakes can outweigh the rest; lower is better", False
-    ),
+    "brier": Score("Brier score", "Squared error of the probabilities", False),
+    "log_loss": Score("Log loss", "A few confident mistakes can outweigh the rest", False),
     "r2": Score("R²", "The share of the variation that is explained", True),
-    "rmse": Score("RMSE", "The typical error, large ones weighing more; lower is better", False),
-    "mae": Score("MAE", "The average error; lower is better", False),
+    "rmse": Score("RMSE", "The typical error, large ones weighing more", False),
+    "mae": Score("MAE", "The average error", False),
 }
 
 

@@ -7,10 +7,10 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.api.calls import customers, ok, predict
+from tests.api.pages.browsing import PHONE, field, follow, id_in, open_training_form, press
 from tests.api.pages.reading import MATHS, SCRIPT
 
 KEY = "a-key-for-the-page"
-PHONE = {"width": 360, "height": 740}
 
 
 @pytest.fixture
@@ -33,26 +33,10 @@ def site(request, service, processes, visit):
     return visit(guarded, http_credentials={"username": "", "password": KEY}), guarded.client
 
 
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def follow(page, name):
-    page.get_by_role("link", name=name, exact=True).click()
-
-
-def field(page, label):
-    return page.get_by_label(label, exact=True)
-
-
-def id_in(page):
-    return re.search(r"/(?:models|datasets)/(\w+)", page.url)[1]
-
-
 def delete_what_is_shown(page, kind):
     page.get_by_role("button", name=f"Delete {kind}").click()
     press(page, "Delete for good")
-    page.wait_for_url(f"**/{kind}s")
+    expect(page.get_by_role("status").first).to_have_text(f"The {kind} was deleted.")
 
 
 def test_from_a_file_to_predictions(site, table):
@@ -134,9 +118,7 @@ def test_from_a_file_to_predictions(site, table):
 
 def test_progress_moves_and_a_cancelled_job_keeps_its_settings(service, visit, odd_dataset):
     page = visit(service)
-    page.goto(f"/datasets/{odd_dataset['id']}")
-    field(page, "Column to predict").select_option(label="amount")
-    page.get_by_text("More options").click()
+    open_training_form(page, odd_dataset, "amount")
     field(page, "Trees").fill("10000")
     field(page, "Cross-validation").fill("10")
     press(page, "Train")
@@ -198,14 +180,21 @@ def test_two_models_are_compared(service, visit, models):
 def test_every_page_fits_a_phone_and_names_its_controls(service, visit, models, odd_dataset):
     page = visit(service, viewport=PHONE)
     one, other = models["two classes"]["id"], models["200 classes"]["id"]
-    paths = ["/", "/datasets", "/models", f"/datasets/{odd_dataset['id']}", "/models/absent"]
+    paths = [
+        "/",
+        "/datasets",
+        "/jobs",
+        "/models",
+        f"/datasets/{odd_dataset['id']}",
+        "/models/absent",
+    ]
     paths += [f"/models/{one}{tab}" for tab in ("", "/predict", "/score")]
     for path in [*paths, f"/compare?model={one}&model={other}"]:
         page.goto(path)
         page.eval_on_selector_all("details", "all => all.forEach(each => each.open = true)")
         assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"], path
         unnamed = page.eval_on_selector_all(
-            "input, select, textarea, main img",
+            "input:not([type=hidden]), select, textarea, main img",
             "all => all.filter(e => !(e.labels?.length || e.ariaLabel || e.alt)).map(e => e.name)",
         )
         assert not unnamed, path

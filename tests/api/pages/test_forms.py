@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 from service.api.pages import fields
-from service.api.pages.forms import in_page_words
 from service.api.pages.job_form import form_of, job_request
+from service.api.pages.messages import in_page_words
 from service.api.routes.datasets import Dataset
 from service.training.request import JobRequest
 from tests.api.calls import customers, ok, predict, train, upload
@@ -73,7 +73,12 @@ def test_each_option_reaches_the_job_and_comes_back_to_the_form(client, with_ids
 
 
 @pytest.mark.parametrize(
-    "more", [{"params": {"stratify": True}}, {"features": ["plan"]}, {"holdout_fraction": 0.33}]
+    "more",
+    [
+        {"params": {"max_features_fraction": 0.5}},
+        {"features": ["plan"]},
+        {"holdout_fraction": 0.33},
+    ],
 )
 def test_settings_that_the_form_lacks_are_not_dropped_in_silence(client, with_ids, more):
     model = train(client, with_ids, "churn", **more)
@@ -89,9 +94,9 @@ def test_settings_that_the_form_lacks_are_not_dropped_in_silence(client, with_id
         ("n_estimators", "lots", "Trees must be a valid integer"),
         ("n_estimators", "9" * 5_000, "Trees must be"),
         ("max_features", '"><script>', "Columns per split must be"),
-        ("grid.n_estimators", "1,000", "In the grid"),
+        ("grid.n_estimators", "100, 1,500", "In Trees to try, '1,500' could be one number or two"),
         ("grid.max_depth", "nan", "In the grid"),
-        ("holdout_dataset_id", "gone", "no dataset 'gone'"),
+        ("holdout_dataset_id", "gone", "That dataset has been deleted"),
     ],
     ids=lambda value: value[:12],
 )
@@ -125,12 +130,14 @@ def test_a_scored_files_warnings_are_shown_before_its_download(client, classifie
     assert "The model needs 'plan'" in words_of(client.post(path, files=short), 422)
 
 
-def test_a_typed_number_has_a_point_whatever_the_dataset_had(client):
+def test_a_dataset_with_decimal_commas_is_tried_with_them(client):
     rows = "".join(f"{row},125;{row * 10},5\n" for row in range(100))
     model = train(client, upload(client, "x;y\n" + rows))
     expected = predict(client, model, [{"x": 50.125}], interval=0.8)
-    form = {"column.0": "50.125", "interval": "0.8"}
-    words = words_of(client.post(f"/models/{model['id']}/predict", data=form))
+    path = f"/models/{model['id']}/predict"
+    assert re.search(r'value="\d+,\d250"', client.get(path).text)
+    assert "Write 50125 or 50.1250" in words_of(client.post(path, data={"column.0": "50.125"}), 422)
+    words = words_of(client.post(path, data={"column.0": "50,1250", "interval": "0.8"}))
     low, high = expected["intervals"][0]
     assert f"{expected['predictions'][0]:.2f}" in words
     assert re.search(rf"80% of such rows lie between {int(low)}\S* and {int(high)}", words)
@@ -175,9 +182,9 @@ def test_a_wide_dataset_is_described_a_page_at_a_time(client, models):
     [
         ("Set `date_order` to `dmy`.", "Set <b>Date order</b> to <code>dmy</code>."),
         ("Set `header_row=0` if", "Set <b>Header row</b> = 0 if"),
-        ("'<b>`sheet`' isn't max_depth", "&#39;&lt;b&gt;`sheet`&#39; isn&#39;t "
-         "<b>Greatest depth</b> (max_depth)"),
+        ("'<b>`sheet`' isn't `max_depth`", "&#39;&lt;b&gt;`sheet`&#39; isn&#39;t "
+         "<b>Depths to try</b>"),
     ],
 )  # fmt: skip
 def test_messages_call_options_by_their_labels(message, expected):
-    assert in_page_words(message) == expected
+    assert in_page_words(message, ["grid.max_depth"]) == expected

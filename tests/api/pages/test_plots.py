@@ -2,18 +2,20 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from typing import get_args
 
+import numpy as np
+import polars as pl
 import pytest
 
 from service.api.pages.report import ChartName
 from service.model.file import archive
 from service.model.file.archive import Contents, load_model
 from service.settings import Settings
-from tests.api.calls import ok, refused
+from tests.api.calls import ok, refused, train, upload
 from tests.api.pages.reading import JAPANESE, LONG, MATHS, SCRIPT, plot, texts_of, words_of
 
 OF_ANY = {"importances", "members"}
 OF_TREES = OF_ANY | {"partial-dependence"}
-OF_CLASSES = {"roc", "confusion-matrix", "reliability", "oob-curve"}
+OF_CLASSES = {"roc", "confusion-matrix", "mistakes", "reliability", "oob-curve"}
 OF_NUMBERS = {"predicted-actual", "oob-curve"}
 CHARTS = {
     "two classes": OF_TREES | OF_CLASSES | {"sweep", "variance"},
@@ -23,7 +25,7 @@ CHARTS = {
     "wide": OF_TREES | OF_CLASSES,
     "regression": OF_TREES | OF_NUMBERS | {"sweep"},
     "no OOB": OF_TREES,
-    "holdout alone": OF_TREES | {"roc", "confusion-matrix"},
+    "holdout alone": OF_TREES | {"roc", "confusion-matrix", "mistakes"},
     "linear": OF_ANY | OF_NUMBERS,
     "mixed": OF_ANY | OF_CLASSES,
 }
@@ -40,7 +42,8 @@ def test_a_chart_is_drawn_and_shown_or_else_refused_and_left_out(client, models,
         else:
             refused(answer, 404 if name in ("sweep", "variance") else 422, name)
     report = client.get(f"/models/{model['id']}").text
-    assert set(re.findall(r"/plots/([\w-]+)\.svg", report)) == CHARTS[kind]
+    needless = "confusion-matrix" if kind == "200 classes" else "mistakes"
+    assert set(re.findall(r"/plots/([\w-]+)\.svg", report)) == CHARTS[kind] - {needless}
 
 
 def test_names_appear_as_typed(client, models):
@@ -92,10 +95,36 @@ def test_many_classes_give_the_commonest_mistakes(client, models):
     assert [matrix[codes(a)][codes(p)] for a, p in pairs] == sorted(mistakes, reverse=True)[:12]
 
 
+def test_twenty_classes_with_like_names_get_a_key_and_labels_that_differ(client):
+    names = [
+        f"Complaint about billing, type {code} (sent to the second line)" for code in range(20)
+    ]
+    frame = pl.DataFrame({"x": range(200), "y": names * 10})
+    model = train(client, upload(client, frame.write_csv()), params={"n_estimators": 8})
+    texts = texts_of(plot(client, model, "confusion-matrix"))
+    assert {"Share of the actual class", *(f"…{code}…" for code in range(20))} <= set(texts)
+    report = client.get(f"/models/{model['id']}").text
+    assert "confusion-matrix.svg" in report and "mistakes.svg" in report
+
+
+def test_a_small_effect_is_drawn_small(client):
+    random = np.random.default_rng(0)
+    large, small = random.random((2, 500))
+    frame = pl.DataFrame({"large": large, "small": small, "y": 1_000 + 100 * large + 2 * small})
+    model = train(client, upload(client, frame.write_csv()), params={"max_features": "all"})
+
+    def rise(feature):
+        """The curve's height on the chart, in points."""
+        svg = plot(client, model, "partial-dependence", feature=feature).text
+        return np.ptp([float(y) for y in re.findall(r'<use [^>]* y="([\d.]+)"[^>]*#17735a', svg)])
+
+    assert 0 < rise("small") < 0.1 * rise("large")
+
+
 def test_the_grid_has_a_line_for_each_max_features(client, models):
     texts = texts_of(plot(client, models["two classes"], "sweep"))
-    assert texts[:3] == ["6", "12", "n_estimators"]
-    assert texts[-3:] == ["max_features", "1", "all"]
+    assert texts[:3] == ["6", "12", "Trees"]
+    assert texts[-3:] == ["Columns per split", "1", "all"]
 
 
 def test_a_third_param_is_held_at_its_best_value(client, models):
@@ -106,10 +135,10 @@ def test_a_third_param_is_held_at_its_best_value(client, models):
         "1",
         "5",
         "9",
-        "min_samples_leaf",
-        f"at max_samples {best['max_samples']:g}",
+        "Fewest rows in a leaf",
+        f"at rows per tree {best['max_samples']:g}",
     ]
-    assert texts[-3:] == ["max_depth", "2", "none"]
+    assert texts[-3:] == ["Greatest depth", "2", "none"]
 
 
 def test_refusals_name_the_cause(client, models):

@@ -1,22 +1,35 @@
 """The look that all charts share, and how one becomes SVG."""
 
 import io
-import unicodedata
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import Formatter, MaxNLocator, NullLocator
 
-from service.api.pages.report import Width
-from service.api.pages.spelling import cell
+from service.api.pages.report import Theme, Width
+from service.api.pages.shortening import labels, width_of
 
 INK, MUTED, FAINT, RULE = "#1c2824", "#56635d", "#a3ada7", "#e9ebe6"
 GREEN, ORANGE, BLUE = "#17735a", "#d9771e", "#3f74b8"
 SERIES = (GREEN, ORANGE, BLUE, "#a8487e", "#8c8a1f", "#45aebd", "#6b55b0", "#6f6f6f")
+PAPER = "#ffffff"
+# Charts are drawn in the colours above. The dark theme's style sheet swaps each for its own.
+DARK = {PAPER: "#18211e", INK: "#e4ebe7", MUTED: "#a2b0a9", FAINT: "#66746d", RULE: "#2a3531"}
+DARK |= zip(
+    SERIES,
+    ("#4fbf97", "#f0a050", "#79a8e6", "#df86b7", "#c6c45a", "#6fd0de", "#a795e6", "#a8a8a8"),
+    strict=True,
+)
+DARK_STYLE = "".join(
+    f'[style*="{paint}: {light}"]{{{paint}:{dark}!important}}'
+    for light, dark in DARK.items()
+    for paint in ("fill", "stroke")
+).encode()
 # So that lines differ by more than their colour.
 MARKERS = "os^DvPX<"
 
@@ -81,34 +94,6 @@ class ShortNumbers(Formatter):
         return f"{x:.14g}"
 
 
-def label(value: Any, room: int) -> str:
-    """A user's text on one line, at most `room` letters wide. Names often differ at their ends."""
-    text = cell(value)
-    if len(text) > 2 * room:
-        text = f"{text[:room]}…{text[-room:]}"
-    # XML cannot hold most control characters.
-    text = "".join(" " if _is_control(letter) else letter for letter in text)
-    if _width(text) <= room:
-        return text
-    head, tail = text[: room * 2 // 3], text[len(text) - room // 3 :]
-    while _width(head + tail) >= room:
-        head, tail = (head[:-1], tail) if len(head) > 2 * len(tail) else (head, tail[1:])
-    return f"{head}…{tail}"
-
-
-def _is_control(letter: str) -> bool:
-    return unicodedata.category(letter) in ("Cc", "Cs") or letter in "\ufffe\uffff"
-
-
-def _width(text: str) -> float:
-    def of_letter(letter: str) -> float:
-        if unicodedata.east_asian_width(letter) in "WF":
-            return 2
-        return 1.5 if letter.isupper() else 1
-
-    return sum(map(of_letter, text))
-
-
 class Canvas:
     """One chart. `room` is about how many letters fit across it."""
 
@@ -136,11 +121,20 @@ class Canvas:
     def list_rows(self, names: Sequence[Any], share: float = 0.48) -> None:
         """Makes the vertical axis a list, read from the top; row `i` is at height `i`."""
         self.set_height(max(ROW_HEIGHT * len(names), 70) + 60)
-        texts = [label(name, int(self.room * share)) for name in names]
+        texts = labels(names, int(self.room * share))
         self.axes.set_yticks(range(len(names)), texts, color=INK)
         self.axes.set_ylim(len(names) - 0.4, -0.6)
         self.axes.xaxis.set_major_locator(MaxNLocator(3 if self.is_narrow else 5, steps=STEPS))
         self.axes.grid(False, axis="y")
+
+    def add_bars(
+        self, values: np.ndarray, spell: Callable[[float], str], color: str = GREEN
+    ) -> Any:
+        """One for each row of the list, with its value at its end."""
+        bars = self.axes.barh(range(len(values)), values, 0.62, color=color, alpha=0.85)
+        self.axes.bar_label(bars, [spell(value) for value in values], padding=5, size=10)
+        self.axes.margins(x=0.3 if self.is_narrow else 0.2)
+        return bars
 
     def count_members_along(self, sizes: Sequence[int], noun: str) -> None:
         self.axes.set_xscale("log")
@@ -154,15 +148,16 @@ class Canvas:
     def add_legend(self, entries: Sequence[tuple[Any, str]], title: str | None = None) -> None:
         """Above the plot. Named outright, as Matplotlib hides labels that start with `_`."""
         handles, texts = zip(*entries, strict=True)
-        columns = max(1, int((self.room + 4) // (max(map(_width, texts)) + 5)))
+        columns = max(1, int((self.room + 4) // (max(map(width_of, texts)) + 5)))
         self.figure.legend(
             handles, texts, loc="outside upper left", ncols=columns, title=title, alignment="left"
         )
         n_lines = -(-len(texts) // columns) + bool(title)
         self.set_height(self.figure.get_figheight() * 72 + 17 * (n_lines - 1))
 
-    def to_svg(self, title: str) -> bytes:
+    def to_svg(self, title: str, theme: Theme) -> bytes:
         file = io.BytesIO()
         metadata = {"Title": title, "Date": None, "Creator": None, "Format": None, "Type": None}
         self.figure.savefig(file, format="svg", metadata=metadata)
-        return file.getvalue().replace(b"</style>", BROWSER_FONTS + b"</style>", 1)
+        style = BROWSER_FONTS + (DARK_STYLE if theme == "dark" else b"")
+        return file.getvalue().replace(b"</style>", style + b"</style>", 1)

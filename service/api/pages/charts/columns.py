@@ -1,6 +1,5 @@
 """Charts of what a model makes of its columns."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,9 @@ from service.api.pages.charts.canvas import (
     ORANGE,
     SERIES,
     Canvas,
-    label,
 )
 from service.api.pages.report import CurveAxis, member_noun
+from service.api.pages.shortening import label, labels
 from service.api.pages.spelling import number, percent
 from service.model.explanation import label_of
 from service.model.reports import Importances, Label, MemberCurves, PartialDependence, Summary
@@ -51,7 +50,7 @@ def partial_dependence(
     if len(classes) > 2:
         outputs = sorted(np.argsort(-np.ptp(values, axis=0), kind="stable")[:MOST_CLASSES])
     rows = _extreme_rows(values[:, outputs].max(axis=1)) if span.is_list else None
-    entries = []
+    lines = []
     line: Any
     for output, color, marker in zip(outputs, SERIES, MARKERS, strict=False):
         if rows is None:
@@ -59,12 +58,12 @@ def partial_dependence(
                 span.places, values[:, output], color=color, marker=marker, ms=3.5
             )
         elif len(outputs) == 1:
-            line = _bars(canvas, values[rows, output], percent if classes else number)
+            line = canvas.add_bars(values[rows, output], percent if classes else number)
         else:
             (line,) = canvas.axes.plot(
                 values[rows, output], range(len(rows)), marker, color=color, ms=8
             )
-        entries.append((line, label(classes[output], 16) if classes else ""))
+        lines.append(line)
     outcome = (
         "Probability" if len(classes) > 2 else _outcome(summary, classes[1] if classes else None)
     )
@@ -72,14 +71,8 @@ def partial_dependence(
     if len(classes) > 2:
         is_cut = len(outputs) < len(classes)
         title = f"The {len(outputs)} of {len(classes):,} classes that move most"
-        canvas.add_legend(entries, title if is_cut else None)
-
-
-def _bars(canvas: Canvas, values: np.ndarray, spell: Callable[[float], str]) -> Any:
-    bars = canvas.axes.barh(range(len(values)), values, 0.62, color=GREEN, alpha=0.85)
-    canvas.axes.bar_label(bars, [spell(value) for value in values], padding=5, size=10)
-    canvas.axes.margins(x=0.3 if canvas.is_narrow else 0.2)
-    return bars
+        names = labels((classes[output] for output in outputs), 16)
+        canvas.add_legend(list(zip(lines, names, strict=True)), title if is_cut else None)
 
 
 def members(canvas: Canvas, summary: Summary, span: CurveAxis, found: MemberCurves) -> None:
@@ -103,8 +96,9 @@ def members(canvas: Canvas, summary: Summary, span: CurveAxis, found: MemberCurv
 
 
 def _outcome(summary: Summary, shown_class: Label | None) -> str:
-    if shown_class is not None:
-        return f"Probability that\n{label(summary.target, 12)} is {label(shown_class, 16)}"
+    if summary.classes and shown_class is not None:
+        name = labels(summary.classes, 16)[summary.classes.index(shown_class)]
+        return f"Probability that\n{label(summary.target, 12)} is {name}"
     return f"Predicted {label(summary.target, 19)}"
 
 
@@ -136,8 +130,26 @@ def _frame(
             _mark_times(canvas, span)
         elif span.column.integral:
             canvas.axes.locator_params(axis="x", integer=True)
+    along = "y" if rows is None else "x"
+    _keep_in_proportion(canvas, summary, along)
     if summary.classes:
-        canvas.show_percent("y" if rows is None else "x")
+        canvas.show_percent(along)
+
+
+def _keep_in_proportion(canvas: Canvas, summary: Summary, along: str) -> None:
+    """The axis spans at least the target's standard deviation, so a small effect looks small."""
+    guessing = summary.metrics.baseline
+    n_classes = len(summary.classes or ())
+    # The Brier score of guessing is the variance of a class; in multiclass, summed over them.
+    least = guessing.rmse or ((guessing.brier or 0) / (n_classes if n_classes > 2 else 1)) ** 0.5
+    low, high = getattr(canvas.axes, f"get_{along}lim")()
+    if high - low >= least:
+        return
+    # Bars go on starting from 0, and probabilities stay between 0 and 1.
+    start = -least if high == 0 else (low + high - least) / 2
+    start = 0 if low == 0 or start < 0 < low else start
+    start = float(np.clip(start, 0, 1 - least)) if summary.classes else start
+    canvas.axes.set(**{f"{along}lim": (min(start, low), max(start + least, high))})
 
 
 def _mark_times(canvas: Canvas, span: CurveAxis) -> None:

@@ -4,13 +4,14 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from service.api.pages.charts import columns, quality, studies
+from service.api.pages.charts import columns, confusion, quality, studies
 from service.api.pages.charts.canvas import Canvas
-from service.api.pages.report import ChartName, Width
+from service.api.pages.report import ChartName, Theme, Width
 
 PAINTERS: dict[ChartName, tuple[str, Callable[..., None]]] = {
     "roc": ("ROC curve", quality.roc),
-    "confusion-matrix": ("Confusion matrix", quality.confusion_matrix),
+    "confusion-matrix": ("Confusion matrix", confusion.matrix),
+    "mistakes": ("Commonest mistakes", confusion.mistakes),
     "predicted-actual": ("Predicted against actual", quality.predicted_actual),
     "reliability": ("Reliability", quality.reliability),
     "oob-curve": ("Out-of-bag score by number of members", quality.oob_curve),
@@ -25,10 +26,10 @@ PAINTERS: dict[ChartName, tuple[str, Callable[..., None]]] = {
 _one_at_a_time = threading.Lock()
 
 
-def draw(name: ChartName, width: Width, *subject: Any) -> bytes:
+def draw(name: ChartName, width: Width, theme: Theme, *subject: Any) -> bytes:
     """Blocks. `subject` is what the chart's painter takes after the canvas."""
     title, paint = PAINTERS[name]
     with _one_at_a_time:
         canvas = Canvas(width)
         paint(canvas, *subject)
-        return canvas.to_svg(title)
+        return canvas.to_svg(title, theme)

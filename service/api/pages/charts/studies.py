@@ -10,9 +10,10 @@ from service.api.pages.charts.canvas import (
     ORANGE,
     SERIES,
     Canvas,
-    label,
 )
+from service.api.pages.fields import LABELS
 from service.api.pages.report import Report, member_noun
+from service.api.pages.shortening import label, labels
 from service.api.pages.spelling import SCORES, setting
 from service.model.reports import Sweep, Trial
 
@@ -43,15 +44,17 @@ def sweep(canvas: Canvas, report: Report) -> None:
         canvas.axes.plot(place, best_value, "o", ms=15, mfc="none", mec=INK, mew=1.5, clip_on=False)
     if apart and entries:
         cut = f" (best {len(shown)} of {len(lines)})" if len(shown) < len(lines) else ""
-        canvas.add_legend(entries, label(apart, 30) + cut)
+        canvas.add_legend(entries, label(LABELS.get(apart, apart), 30) + cut)
 
     ticks = range(0, len(steps), math.ceil(len(steps) / (canvas.room // 7)))
     room = max(int(0.8 * canvas.room / len(ticks)), 5)
-    canvas.axes.set_xticks(ticks, [label(steps[tick], room) for tick in ticks])
+    canvas.axes.set_xticks(ticks, labels((steps[tick] for tick in ticks), room))
     canvas.axes.margins(0.08)
-    fixed = ", ".join(f"{name} {_value(best, name)}" for name in held)
+    fixed = ", ".join(f"{LABELS.get(name, name).lower()} {_value(best, name)}" for name in held)
     at_best = f"\nat {label(fixed, canvas.room - 10)}" if held else ""
-    canvas.name_axes(label(along, 30) + at_best, f"{SCORES[grid.metric].name}, out of bag")
+    canvas.name_axes(
+        label(LABELS.get(along, along), 30) + at_best, f"{SCORES[grid.metric].name}, out of bag"
+    )
 
 
 def _roles(grid: Sweep) -> tuple[str, str | None, list[str]]:

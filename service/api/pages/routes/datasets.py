@@ -9,11 +9,12 @@ from service.api.backend import Backend, UsingBackend
 from service.api.pages import fields
 from service.api.pages.forms import Form
 from service.api.pages.job_form import form_of, job_request
-from service.api.pages.labels import dataset_labels
+from service.api.pages.labels import dataset_labels, dataset_menu
 from service.api.pages.rendering import go_to, page, page_router
+from service.api.pages.routes.jobs import new_token, start_job
 from service.api.routes import datasets
 from service.api.routes.datasets import Dataset, get_dataset
-from service.api.routes.jobs import get_job, submit_job
+from service.api.routes.jobs import get_job
 
 router = page_router("/datasets")
 
@@ -21,9 +22,11 @@ LISTED, COLUMNS_SHOWN, ROWS_SHOWN = 20, 100, 5
 
 
 @router.get("")
-async def show_datasets(backend: UsingBackend, cursor: str | None = None) -> Response:
+async def show_datasets(
+    backend: UsingBackend, cursor: str | None = None, done: str = ""
+) -> Response:
     listed = await dataset_labels(backend, LISTED, cursor)
-    return await page(backend, "datasets.html", datasets=listed, cursor=cursor)
+    return await page(backend, "datasets.html", datasets=listed, cursor=cursor, done=done)
 
 
 @router.get("/{id}")
@@ -48,26 +51,27 @@ async def start_training(backend: UsingBackend, request: Request, id: str) -> Re
     dataset, form = await get_dataset(backend, id), Form()
     with form.keeping_problem(request):
         await form.read(request)
-        job = await submit_job(backend, await backend.pools.spool.run(job_request, form, dataset))
-        return go_to(f"/jobs/{job.id}")
-    return await _dataset_page(backend, dataset, form)
+        # `turn` asks for another page of columns, with the form as it is.
+        if not form.get("turn"):
+            wanted = await backend.pools.spool.run(job_request, form, dataset)
+            return await start_job(backend, wanted, form)
+    first = form.get("turn") or form.get("first")
+    return await _dataset_page(backend, dataset, form, int(first[:9]) if first.isdecimal() else 0)
 
 
 @router.post("/{id}/delete")
 async def remove_dataset(backend: UsingBackend, id: str) -> Response:
     await datasets.delete_dataset(backend, id)
-    return go_to("/datasets")
+    return go_to("/datasets?done=dataset_deleted")
 
 
 async def _dataset_page(
     backend: Backend, dataset: Dataset, form: Form, first: int = 0, is_reset: bool = False
 ) -> Response:
-    holdouts = dict(fields.HOLDOUT_DATASET.choices)
+    holdouts = fields.HOLDOUT_DATASET.choices | await dataset_menu(backend)
+    holdouts.pop(dataset.id, None)
     if chosen := form.get(fields.HOLDOUT_DATASET.name):
-        holdouts[chosen] = chosen
-    for other in (await dataset_labels(backend, LISTED)).items:
-        if other.id != dataset.id:
-            holdouts[other.id] = other.name or other.id
+        holdouts.setdefault(chosen, chosen)
     holdout_field = replace(fields.HOLDOUT_DATASET, choices=holdouts)
     return await page(
         backend,
@@ -76,6 +80,7 @@ async def _dataset_page(
         dataset=dataset,
         form=form,
         is_reset=is_reset,
+        token=new_token(),
         checks=[
             holdout_field if each is fields.HOLDOUT_DATASET else each for each in fields.CHECKS
         ],

@@ -6,7 +6,7 @@ from starlette.exceptions import HTTPException
 from service.api.backend import Backend, UsingBackend
 from service.api.pages import fields
 from service.api.pages.forms import Form, validated
-from service.api.pages.labels import dataset_labels
+from service.api.pages.labels import dataset_labels, datasets_by_id
 from service.api.pages.rendering import asset, go_to, page, page_router
 from service.api.pages.routes.models import aliases_by_model
 from service.api.routes.datasets import UploadOptions, add_dataset
@@ -38,13 +38,19 @@ async def take_upload(backend: UsingBackend, request: Request) -> Response:
 
 
 async def _home(backend: Backend, form: Form) -> Response:
-    jobs = (await list_jobs(backend)).items
+    # A job that succeeded is listed as its model, and one that failed for as long as it is recent.
+    jobs = [
+        job
+        for place, job in enumerate((await list_jobs(backend)).items)
+        if job.finished_at is None or (job.status == "failed" and place < RECENT)
+    ]
     return await page(
         backend,
         "home.html",
         form.status,
         form=form,
-        jobs=[job for job in jobs if job.status in ("queued", "running")],
+        jobs=jobs,
+        job_datasets=await datasets_by_id(backend, (job.request.dataset_id for job in jobs)),
         models=await list_models(backend, RECENT),
         aliases=await aliases_by_model(backend),
         datasets=await dataset_labels(backend, RECENT),

@@ -20,8 +20,8 @@ LISTED, MOST_ALIASES = 20, 1_000
 
 
 @router.get("")
-async def show_models(backend: UsingBackend, cursor: str | None = None) -> Response:
-    return await _models_page(backend, Form(), cursor)
+async def show_models(backend: UsingBackend, cursor: str | None = None, done: str = "") -> Response:
+    return await _models_page(backend, Form(), cursor, done)
 
 
 @router.post("")
@@ -34,13 +34,16 @@ async def take_model_file(backend: UsingBackend, request: Request) -> Response:
     return await _models_page(backend, form, None)
 
 
-async def _models_page(backend: Backend, form: Form, cursor: str | None) -> Response:
+async def _models_page(
+    backend: Backend, form: Form, cursor: str | None, done: str = ""
+) -> Response:
     return await page(
         backend,
         "models.html",
         form.status,
         form=form,
         cursor=cursor,
+        done=done,
         models=await list_models(backend, LISTED, cursor),
         aliases=await aliases_by_model(backend),
     )
@@ -48,7 +51,7 @@ async def _models_page(backend: Backend, form: Form, cursor: str | None) -> Resp
 
 @router.get("/{id}")
 async def show_report(
-    backend: UsingBackend, id: str, rank: Annotated[int, Query(ge=0)] = 0
+    backend: UsingBackend, id: str, rank: Annotated[int, Query(ge=0)] = 0, done: str = ""
 ) -> Response:
     """`rank` picks the column whose curves are drawn, counted from the most important."""
     model, report = await read_findings(backend, id)
@@ -67,6 +70,7 @@ async def show_report(
         dataset=await dataset_label(backend, model.dataset_id),
         aliases=await aliases_by_model(backend),
         rank=rank,
+        done=done,
         feature=feature,
         no_curves=no_curves,
     )
@@ -75,7 +79,7 @@ async def show_report(
 @router.post("/{id}/delete")
 async def remove_model(backend: UsingBackend, id: str) -> Response:
     await delete_model(backend, id)
-    return go_to("/models")
+    return go_to("/models?done=model_deleted")
 
 
 @router.post("/{id}/aliases/{name}/delete")
@@ -84,6 +88,7 @@ async def remove_alias(backend: UsingBackend, id: str, name: str) -> Response:
     model = await get_model(backend, id)
     if (await get_alias(backend, name)).model_id == model.id:
         await delete_alias(backend, name)
+        return go_to(f"/models/{model.id}?done=alias_removed")
     return go_to(f"/models/{model.id}")
 
 

@@ -7,7 +7,7 @@ from fastapi import Query, Request, Response
 from service.api.backend import Backend, UsingBackend
 from service.api.downloads import BYTES_TYPE, accepted_type
 from service.api.openapi import BINARY
-from service.api.pages.report import ChartName, CurveAxis, Method, Report, Width
+from service.api.pages.report import ChartName, CurveAxis, Method, Report, Theme, Width
 from service.api.routes.models import Model, get_model
 from service.api.routes.reports import read_details
 from service.api.routing import ModelId, resource_router
@@ -37,6 +37,7 @@ async def get_plot(
     ] = None,
     method: Annotated[Method, Query(description="For `importances`.")] = "permutation",
     width: Annotated[Width, Query(description="`narrow` suits a phone.")] = "wide",
+    theme: Theme = "light",
 ) -> Response:
     """A chart of the model's report. One that does not apply to the model is a 404 or a 422."""
     model, report = await read_findings(backend, id)
@@ -50,7 +51,7 @@ async def get_plot(
         span = await span_of(backend, model.id, feature)
         _, loaded = await backend.models.get(model.id)
         subject = (model, span, await backend.pools.analysis.run(CURVES[name], loaded, feature))
-    svg = await backend.pools.charts.run(_draw, model, name, width, subject)
+    svg = await backend.pools.charts.run(_draw, model, name, width, theme, subject)
     # A model never changes, but an alias may move.
     headers = {"cache-control": "private, max-age=3600" if id == model.id else "no-store"}
     media_type = accepted_type(request, "image/svg+xml")
@@ -68,11 +69,13 @@ async def span_of(backend: Backend, id: str, feature: str) -> CurveAxis:
     return CurveAxis(model.schema.columns[position], places)
 
 
-def _draw(model: Model, name: ChartName, width: Width, subject: tuple[Any, ...]) -> bytes:
+def _draw(
+    model: Model, name: ChartName, width: Width, theme: Theme, subject: tuple[Any, ...]
+) -> bytes:
     from service.api.pages.charts.drawing import draw
 
     try:
-        return draw(name, width, *subject)
+        return draw(name, width, theme, *subject)
     except (ValueError, LookupError, ArithmeticError) as error:
         if model.job_id is not None:
             raise

@@ -1,5 +1,6 @@
 """Trying a model on one row, or on a file."""
 
+import shlex
 from typing import Any
 
 import orjson
@@ -8,7 +9,7 @@ from fastapi import Request, Response
 from service.api.backend import Backend, UsingBackend
 from service.api.downloads import download_response
 from service.api.pages import fields
-from service.api.pages.forms import Form, literal, validated
+from service.api.pages.forms import Form, validated
 from service.api.pages.labels import dataset_label
 from service.api.pages.rendering import page, page_router
 from service.api.pages.routes.models import aliases_by_model
@@ -37,17 +38,27 @@ async def show_row_form(backend: UsingBackend, id: str) -> Response:
 @router.post("/predict")
 async def predict_row(backend: UsingBackend, request: Request, id: str) -> Response:
     model_id, model = await backend.models.get(id)
-    row_form, form, answer = await backend.pools.spool.run(RowForm, model), Form(), None
+    row_form, form = await backend.pools.spool.run(RowForm, model), Form()
+    answer = command = None
     with form.keeping_problem(request):
         await form.read(request)
-        body: dict[str, Any] = {"rows": [await backend.pools.spool.run(row_form.row, form)]}
-        if interval := form.get(fields.INTERVAL.name):
-            level = literal(interval)
-            body["interval"] = level if isinstance(level, float) else interval
-        answer = Prediction.model_validate_json(
-            await predict_json(backend, model_id, orjson.dumps(body))
-        )
-    return await _page(backend, model_id, "predict.html", form, row_form=row_form, answer=answer)
+        row = await backend.pools.spool.run(row_form.row, form)
+        body = orjson.dumps({"rows": [row]} | form.given([fields.INTERVAL]))
+        answer = Prediction.model_validate_json(await predict_json(backend, model_id, body))
+        command = _curl(request, f"/v1/models/{model_id}/predict", body)
+    return await _page(
+        backend, model_id, "predict.html", form, row_form=row_form, answer=answer, command=command
+    )
+
+
+def _curl(request: Request, path: str, body: bytes) -> str:
+    # Only the browser knows the scheme and the host that a proxy is reached by.
+    origin = request.headers.get("origin") or f"{request.url.scheme}://{request.url.netloc}"
+    url = origin + request.scope["backend"].settings.root_path + path
+    lines = [f"curl {shlex.quote(url)}", "-H 'Content-Type: application/json'"]
+    if "authorization" in request.headers:
+        lines.append('-H "Authorization: Bearer $KEY"')
+    return " \\\n  ".join([*lines, f"-d {shlex.quote(body.decode())}"])
 
 
 @router.get("/score")

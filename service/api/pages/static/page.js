@@ -1,8 +1,7 @@
-// Every page works without this script. It keeps a chosen file when a form is refused, shows a
-// download's warnings, moves the progress bar, and gives times in the reader's zone.
+// Every page works without this script. It sends forms in place, so that a chosen file is kept,
+// shows a download's warnings, follows jobs, and gives times in the reader's zone.
 "use strict";
 
-const FOLLOW_MILLISECONDS = 300;
 const RETRY_MILLISECONDS = 2000;
 
 // XMLHttpRequest, since fetch cannot report an upload's progress.
@@ -19,60 +18,88 @@ function send(method, url, body, onProgress) {
 }
 
 async function pageOf(answer) {
-  return new DOMParser().parseFromString(await answer.response.text(), "text/html");
+  const page = new DOMParser().parseFromString(await answer.response.text(), "text/html");
+  page.querySelectorAll("noscript").forEach((each) => each.remove());
+  showLocalTimes(page);
+  return page;
+}
+
+function showLocalTimes(page) {
+  for (const time of page.querySelectorAll("time")) {
+    const style = { dateStyle: "medium", timeStyle: "short" };
+    time.textContent = new Date(time.dateTime).toLocaleString(undefined, style);
+  }
 }
 
 function pathOf(url) {
   return new URL(url, location.href).pathname;
 }
 
-async function submitInPlace(form) {
-  const say = (text) =>
-    form.querySelectorAll("[data-status]").forEach((status) => (status.textContent = text));
+function say(form, text) {
+  form.querySelectorAll("[data-status]").forEach((status) => (status.textContent = text));
+}
+
+// A result belongs to the values that gave it.
+function dropResult(form) {
+  form?.querySelectorAll("[data-result]").forEach((result) => result.remove());
+}
+
+async function submitInPlace(form, button) {
   const file = form.querySelector("[type=file]");
+  dropResult(form);
   if (file && file.files[0].size > file.dataset.largest) {
-    return say("That file is larger than the service takes.");
+    return say(form, "That file is larger than the service takes.");
   }
-  const values = new FormData(form);
+  const values = new FormData(form, button);
   if ("download" in form.dataset) values.set("despite_warnings", "on");
   const action = form.getAttribute("action");
+  const query = new URLSearchParams(file ? "" : values);
   form.ariaBusy = "true";
-  say("Working…");
+  say(form, "Working…");
   try {
-    const answer = await send("POST", action, file ? values : new URLSearchParams(values), (sent) => {
-      const percent = Math.floor((100 * sent.loaded) / sent.total);
-      say(percent < 100 ? `Sending… ${percent}%` : "Working…");
-    });
-    say("");
+    const answer = await (form.getAttribute("method") === "post"
+      ? send("POST", action, file ? values : query, ({ loaded, total }) =>
+          say(form, loaded < total ? `Sending… ${Math.floor((100 * loaded) / total)}%` : "Working…"))
+      : send("GET", `${pathOf(action)}?${query}`));
+    // The form stays busy until the next page has come, or a second click would send it again.
     if (pathOf(answer.responseURL) !== pathOf(action)) return location.assign(answer.responseURL);
-    if (answer.getResponseHeader("content-disposition")) return offerDownload(form, answer);
-    const page = await pageOf(answer);
-    const fresh = page.getElementById(form.id);
-    if (fresh) return replaceForm(form, fresh);
-    const reason = page.querySelector("main p")?.textContent;
-    say(reason ?? JSON.parse(await answer.response.text()).detail);
+    say(form, "");
+    await show(form, answer, values.get("file")?.name);
   } catch {
-    say("That could not be sent. The service may be away, or the file may have changed: choose it again.");
-  } finally {
-    form.ariaBusy = null;
+    say(form, "That could not be sent. The service may be away" + (file ? ", or the file may have changed: choose it again." : "."));
   }
+  form.ariaBusy = null;
+}
+
+async function show(form, answer, fileName) {
+  if (answer.getResponseHeader("content-disposition")) return offerDownload(form, answer, fileName);
+  const page = await pageOf(answer);
+  const fresh = page.getElementById(form.getAttribute("id"));
+  if (fresh) return replaceForm(form, fresh);
+  say(form, page.querySelector("main p")?.textContent ?? JSON.parse(await answer.response.text()).detail);
 }
 
 function replaceForm(form, fresh) {
   for (const old of form.querySelectorAll("[type=file], details[id][open]")) {
     const twin = fresh.querySelector(`#${old.id}`);
-    if (old.open) twin.open = true;
+    if (old.open) twin?.setAttribute("open", "");
     else twin.replaceWith(old);
   }
   const outcome = fresh.querySelector("[data-outcome]");
   outcome?.removeAttribute("autofocus");
   form.replaceWith(fresh);
-  outcome?.focus();
+  reveal(outcome);
 }
 
-function offerDownload(form, answer) {
+function reveal(outcome) {
+  outcome?.focus({ preventScroll: true });
+  outcome?.scrollIntoView({ block: outcome.offsetHeight < innerHeight ? "nearest" : "start" });
+}
+
+function offerDownload(form, answer, fileName) {
   const template = form.querySelector("template");
   const notice = template.content.firstElementChild.cloneNode(true);
+  notice.querySelector("bdi").textContent = fileName;
   const link = notice.querySelector("a");
   link.href = URL.createObjectURL(answer.response);
   link.download = answer.getResponseHeader("content-disposition").split('"')[1];
@@ -81,38 +108,59 @@ function offerDownload(form, answer) {
     notice.querySelector("ul").appendChild(document.createElement("li")).append(warning.message);
   }
   // The fields that a refusal asked about are inside its notice, and must stay.
-  const previous = form.querySelector("[data-outcome]");
-  previous?.replaceWith(...previous.querySelectorAll(".fields"));
+  const refusal = form.querySelector("[role=alert]");
+  refusal?.replaceWith(...refusal.querySelectorAll(".fields"));
+  form.querySelectorAll("[aria-invalid]").forEach((control) => (control.ariaInvalid = null));
   template.before(notice);
-  notice.focus();
+  reveal(notice);
   link.click();
 }
 
-async function follow(job) {
-  let pause = FOLLOW_MILLISECONDS;
+// Loads a part of the page again, for as long as it has `data-follow`: the pause in milliseconds.
+async function follow(part) {
+  let pause = part.dataset.follow;
   try {
-    const answer = await send("GET", location.pathname);
-    const fresh = (await pageOf(answer)).querySelector("[data-follow]");
-    if (fresh) {
-      job.querySelector("progress").value = fresh.querySelector("progress").value;
-      job.querySelector("[data-state]").replaceWith(fresh.querySelector("[data-state]"));
-    } else if (answer.status < 500) {
-      return location.replace(answer.responseURL);
-    } else {
-      throw new Error("the service is not ready");
+    const answer = await send("GET", location.href);
+    if (answer.status >= 500) throw new Error("the service is not ready");
+    const fresh = (await pageOf(answer)).getElementById(part.id);
+    if (!fresh) return location.replace(answer.responseURL);
+    if (!part.querySelector(":focus-visible, :active")) {
+      part.replaceWith(fresh);
+      part = fresh;
     }
+    pause = part.dataset.follow;
   } catch {
-    job.querySelector("[data-state]").textContent = "The service does not answer. Trying again…";
+    say(part, "The service does not answer. Trying again…");
     pause = RETRY_MILLISECONDS;
   }
-  setTimeout(follow, pause, job);
+  if (pause) setTimeout(follow, pause, part);
 }
 
 document.addEventListener("submit", (event) => {
   const form = event.target;
-  if (!("inPlace" in form.dataset)) return;
-  event.preventDefault();
-  if (!form.ariaBusy) submitInPlace(form);
+  const isInPlace = "inPlace" in form.dataset;
+  if (isInPlace || form.ariaBusy) event.preventDefault();
+  if (form.ariaBusy) return;
+  if (isInPlace) submitInPlace(form, event.submitter);
+  else if (form.getAttribute("method") === "post") form.ariaBusy = "true";
+});
+
+// The Back button may restore a page as it was left: busy.
+addEventListener("pageshow", () => {
+  for (const form of document.querySelectorAll("form[aria-busy]")) {
+    form.ariaBusy = null;
+    say(form, "");
+  }
+});
+
+document.addEventListener("input", (event) => dropResult(event.target.form));
+
+document.addEventListener("click", (event) => {
+  // For browsers that do not yet open and close a dialog from a button's `command`.
+  const button = event.target.closest("[commandfor]");
+  if (!button || "commandForElement" in button) return;
+  const dialog = document.getElementById(button.getAttribute("commandfor"));
+  dialog.open ? dialog.close() : dialog.showModal();
 });
 
 for (const kind of ["dragover", "drop"]) {
@@ -120,13 +168,11 @@ for (const kind of ["dragover", "drop"]) {
     const input = event.target.closest?.(".drop")?.querySelector("input");
     if (!input) return;
     event.preventDefault();
-    if (kind === "drop" && event.dataTransfer.files.length === 1) input.files = event.dataTransfer.files;
+    if (kind === "dragover" || event.dataTransfer.files.length !== 1) return;
+    input.files = event.dataTransfer.files;
+    dropResult(input.form);
   });
 }
 
-document.querySelectorAll("[data-follow]").forEach(follow);
-
-for (const time of document.querySelectorAll("time")) {
-  const style = { dateStyle: "medium", timeStyle: "short" };
-  time.textContent = new Date(time.dateTime).toLocaleString(undefined, style);
-}
+document.querySelectorAll("[data-follow]").forEach((part) => setTimeout(follow, part.dataset.follow, part));
+showLocalTimes(document);

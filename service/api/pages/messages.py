@@ -1,0 +1,39 @@
+"""The API's messages on the page, where an option is called what its field is called."""
+
+import re
+from collections.abc import Iterable
+
+from markupsafe import Markup, escape
+
+from service.api.pages.fields import LABELS
+
+# Messages put options and their values in backticks. Text in quotes is a user's, and stays.
+CODE_SPAN = re.compile(
+    r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+    r"|`(?P<name>[\w.,-]+)(?:\[\d+\])?(?:=(?P<value>\w+))?`"
+)
+# Where the API's remedy is a route.
+OWN_WORDS = {
+    "dataset_not_found": "That dataset has been deleted.",
+    "model_not_found": "That model has been deleted.",
+}
+# What a redirect may report, by the key in its `done`.
+DONE = {
+    "dataset_deleted": "The dataset was deleted.",
+    "model_deleted": "The model was deleted.",
+    "alias_removed": "The alias was removed.",
+}
+
+
+def in_page_words(message: str, fields: Iterable[str] = (), code: str = "") -> Markup:
+    """`fields` are the error's. They tell `grid.max_depth` from `params.max_depth`."""
+    message = OWN_WORDS.get(code, message)
+    meant = {name.rpartition(".")[2]: name for name in reversed(list(fields))}
+    html, end = Markup(), 0
+    for match in CODE_SPAN.finditer(message):
+        if name := match["name"]:
+            html, end = html + message[end : match.start()], match.end()
+            label = LABELS.get(meant.get(name, name).removeprefix("params."))
+            html += Markup("<b>{}</b>" if label else "<code>{}</code>").format(label or name)
+            html += f" = {match['value']}" if match["value"] else ""
+    return html + escape(message[end:])
