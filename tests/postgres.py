@@ -41,7 +41,7 @@ class Postgres:
         with (self.folder / "data" / "postgresql.conf").open("a") as configuration:
             configuration.write(
                 f"port = {self.port}\nlisten_addresses = '127.0.0.1'\n"
-                "unix_socket_directories = ''\nfsync = off\n"
+                f"unix_socket_directories = '{self.folder}'\nfsync = off\n"
             )
         self.start()
 
@@ -59,10 +59,10 @@ class Postgres:
     def url(self, name):
         return f"postgresql://forest:{self.password}@127.0.0.1:{self.port}/{name}"
 
-    def create_database(self):
+    def create_database(self, options=""):
         name = f"test_{secrets.token_hex(6)}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} {options}")
         return self.url(name)
 
     def _run(self, program, *arguments):

@@ -1,9 +1,11 @@
 """Connections and transactions: all that differs between SQLite and Postgres."""
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import unquote
 
 from sqlalchemy import URL, Connection, Double, create_engine, event, exc, literal_column, make_url
 
@@ -17,6 +19,8 @@ ADVISORY_LOCK = int.from_bytes(b"forest")
 NO_RIGHT, NO_TABLE, DISK_FULL, READ_ONLY = "42501", "42P01", "53100", "25006"
 CORRUPTED = ("XX001", "XX002")
 
+# The first with RETURNING.
+OLDEST_SQLITE = (3, 35)
 SQLITE_PRAGMAS = (
     # Older SQLite versions have a race between processes in WAL mode. Of the rollback journals,
     # this one is durable with no sync of the folder.
@@ -32,11 +36,20 @@ SQLITE_CREATION_PRAGMAS = ("page_size = 16384", "auto_vacuum = FULL")
 # Without these, a vanished server holds a request for minutes. The URL may override them.
 POSTGRES_DEFAULTS = {
     "application_name": "forest-service",
+    # Without it, a SQL_ASCII database answers with bytes.
+    "client_encoding": "utf8",
     "connect_timeout": "3",
     "keepalives_idle": "10",
     "keepalives_interval": "5",
     "tcp_user_timeout": "20000",
 }
+
+# libpq takes several hosts, and a socket's folder in percent-encoding. SQLAlchemy takes those only
+# in the query.
+LIBPQ_HOSTS = re.compile(
+    r"(postgres[\w+]*://(?:[^:/]*(?::[^@]*)?@)?+)([^/?@]*[,%][^/?@]*)([/?].*)?"
+)
+HOST_AND_PORT = re.compile(r"(?:\[(.+)\]|([^:]*))(?::(\d*))?")
 
 # VACUUM must grow a table's visibility map before it frees anything, so it fails on a disk with no
 # space at all. This table takes half a megabyte, and gives it back when its transaction ends.
@@ -51,7 +64,7 @@ HOLD_SPARE_SPACE = """
 def parse_url(text: str) -> URL:
     remedy = "Write sqlite:///forest.db or postgresql://USER:PASSWORD@HOST/DATABASE."
     try:
-        url = make_url(text)
+        url = _with_libpq_hosts(text)
     except (exc.ArgumentError, ValueError):
         # The library's message may quote the password.
         raise InvalidInput("bad_setting", f"FOREST_DATABASE_URL is not a URL. {remedy}") from None
@@ -69,10 +82,41 @@ def parse_url(text: str) -> URL:
     )
 
 
+def _with_libpq_hosts(text: str) -> URL:
+    if parts := LIBPQ_HOSTS.fullmatch(text):
+        url, hosts, ports = make_url(parts[1] + (parts[3] or "")), [], []
+        for address in parts[2].split(","):
+            if not (found := HOST_AND_PORT.fullmatch(address)):
+                raise ValueError("not a host and port")
+            hosts.append(unquote(found[1] or found[2]))
+            ports.append(found[3] or "")
+        url = url.update_query_dict({"host": ",".join(hosts)})
+        url = url.update_query_dict({"port": ",".join(ports)}) if any(ports) else url
+    else:
+        url = make_url(text)
+    host, port = url.query.get("host"), url.query.get("port")
+    if isinstance(host, str) and isinstance(port, str) and "," not in port:
+        # One port stands for all hosts.
+        return url.update_query_dict({"port": ",".join([port] * len(host.split(",")))})
+    return url
+
+
+def check_sqlite_version() -> None:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise InvalidInput(
+            "sqlite_too_old",
+            f"This Python has SQLite {sqlite3.sqlite_version}, and the service needs "
+            f"{'.'.join(map(str, OLDEST_SQLITE))} or later. Use the container or another Python, "
+            "or point FOREST_DATABASE_URL at Postgres.",
+        )
+
+
 class Database:
     def __init__(self, settings: Settings) -> None:
         self.url = parse_url(settings.database_url.get_secret_value())
         self.is_sqlite = self.url.drivername == "sqlite"
+        if self.is_sqlite:
+            check_sqlite_version()
         self.lease_seconds = settings.lease_seconds
         self.now = literal_column(
             "((julianday('now') - 2440587.5) * 86400.0)"
@@ -99,6 +143,8 @@ class Database:
             # A frozen process must not keep its row locks much longer than its lease.
             milliseconds = int(1000 * min(max(self.lease_seconds, 5), 3600))
             connection.execute(f"SET idle_in_transaction_session_timeout = {milliseconds}")
+            # A statement must see what was committed while it waited for a lock.
+            connection.execute("SET default_transaction_isolation = 'read committed'")
             return
         is_new = connection.execute("PRAGMA page_count").fetchone()[0] == 0
         for pragma in (SQLITE_CREATION_PRAGMAS if is_new else ()) + SQLITE_PRAGMAS:
