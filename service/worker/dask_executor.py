@@ -2,8 +2,8 @@
 
 Each Dask worker gets a copy of the shared value under a key of its own, and its tasks are pinned to
 it. Replicas of one key would be dropped by the scheduler between tasks and sent again, and a worker
-that joined later would stay idle. Tasks are pure functions, so one whose worker is lost simply runs
-again elsewhere.
+that joined later would stay idle. Tasks are pure functions, so one whose worker is lost, or paused
+for lack of memory, simply runs again elsewhere.
 """
 
 import time
@@ -95,7 +95,9 @@ class DaskExecutor:
     def __init__(self, client: Any, check: Callable[[], None]) -> None:
         self._client = client
         self._check = check
+        # Of the workers that take tasks.
         self._threads: dict[str, int] = {}
+        self._paused: set[str] = set()
         self._next_look = 0.0
 
     def share(self, value: Any) -> object:
@@ -148,13 +150,15 @@ class DaskExecutor:
         status = task.future.status
         if status == "error":
             return isinstance(task.future.exception(), KilledWorker | CancelledError)
+        if status == "finished" and task.worker in self._paused:
+            return False
         return status in ("cancelled", "lost") or task.worker not in self._threads
 
     def _submit(self, task: Task, tasks: Iterable[Task], function: Any, shared: Shared) -> None:
         if task.future is not None:
             task.future.release()
             task.future = None
-            task.losses += 1
+            task.losses += task.worker not in self._paused
             self._next_look = 0.0
         while task.losses < MAX_LOSSES:
             threads = self._workers()
@@ -163,9 +167,10 @@ class DaskExecutor:
             try:
                 copy = self._copy_on(task.worker, shared)
             except (OSError, KeyError):
-                # The worker has just gone.
-                task.losses += 1
+                # The worker has just gone, or paused.
                 time.sleep(POLL_SECONDS)
+                self._look()
+                task.losses += task.worker not in self._paused
                 continue
             task.future = self._client.submit(
                 run_task, function, copy, Parcel(task.items), workers=[task.worker], pure=False
@@ -186,19 +191,46 @@ class DaskExecutor:
         return copy
 
     def _workers(self) -> dict[str, int]:
-        """The live workers, with their threads. Waits for one if there is none."""
-        deadline = time.monotonic() + WORKER_WAIT_SECONDS
-        while time.monotonic() > self._next_look:
-            self._threads = self._client.nthreads()
-            if self._threads:
-                self._next_look = time.monotonic() + POLL_SECONDS
-                break
-            if time.monotonic() > deadline:
-                raise ServiceError(
-                    "dask_no_workers",
-                    f"The Dask cluster had no worker for {WORKER_WAIT_SECONDS} seconds. "
-                    "Start one, and submit the job again.",
-                )
-            self._check()
-            time.sleep(POLL_SECONDS)
+        """The workers that take tasks, with their threads. Waits for one if there is none."""
+        if time.monotonic() > self._next_look:
+            self._look()
+        if not self._threads:
+            self._wait_for_worker()
         return self._threads
+
+    def _look(self) -> None:
+        # `Client.scheduler_info` would hide the loss of the scheduler behind its last answer.
+        if (scheduler := self._client.scheduler) is None:
+            raise unreachable()
+        workers = self._client.sync(scheduler.identity, n_workers=-1)["workers"]
+        self._threads = {
+            name: worker["nthreads"]
+            for name, worker in workers.items()
+            if worker["status"] == "running"
+        }
+        self._paused = workers.keys() - self._threads.keys()
+        self._next_look = time.monotonic() + POLL_SECONDS
+
+    def _wait_for_worker(self) -> None:
+        deadline = time.monotonic() + WORKER_WAIT_SECONDS
+        # An adaptive cluster starts a worker only when a task waits for one.
+        demand = self._client.submit(int, pure=False)
+        try:
+            while not self._threads:
+                if time.monotonic() > deadline:
+                    raise self._no_workers()
+                self._check()
+                time.sleep(POLL_SECONDS)
+                self._look()
+        finally:
+            demand.release()
+
+    def _no_workers(self) -> ServiceError:
+        cause = "The Dask cluster had no worker"
+        remedy = "Start one"
+        if self._paused:
+            cause, remedy = "Every Dask worker was paused", "Give them more memory"
+        return ServiceError(
+            "dask_no_workers",
+            f"{cause} for {WORKER_WAIT_SECONDS} seconds. {remedy}, and submit the job again.",
+        )

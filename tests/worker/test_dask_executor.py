@@ -7,6 +7,7 @@ import time
 
 import dask
 import pytest
+from distributed import LocalCluster
 
 from service.errors import ServiceError
 from service.worker import dask_executor
@@ -63,6 +64,52 @@ def test_a_killed_worker_loses_no_result(cluster):
                 victim.kill()
     assert victim.popen.returncode == -signal.SIGKILL
     assert totals == list(range(100, 250))
+
+
+def set_paused(executor, workers, is_paused):
+    def limit_memory(dask_worker):
+        # A worker pauses when its process takes more than this share of its limit.
+        dask_worker.memory_manager.memory_pause_fraction = 1e-9 if is_paused else 0.8
+
+    executor._client.run(limit_memory, workers=workers)
+    wait_until(lambda: executor._look() or executor._paused == set(workers if is_paused else ()))
+
+
+@pytest.mark.parametrize("pause_at", [None, 10], ids=["before", "during"])
+def test_a_paused_worker_is_passed_over(cluster, pause_at):
+    with connect(cluster.address, carry_on) as executor:
+        paused, totals = list(executor._workers())[:1], []
+        try:
+            if pause_at is None:
+                set_paused(executor, paused, True)
+            for total, _ in executor.map(adder(), executor.share((0,)), range(300)):
+                totals.append(total)
+                if total == pause_at:
+                    set_paused(executor, paused, True)
+        finally:
+            set_paused(executor, paused, False)
+    assert totals == list(range(300))
+
+
+def test_a_cluster_that_stays_paused_fails_clearly(cluster, monkeypatch):
+    monkeypatch.setattr(dask_executor, "WORKER_WAIT_SECONDS", 0.3)
+    with connect(cluster.address, carry_on) as executor:
+        workers = list(executor._workers())
+        set_paused(executor, workers, True)
+        try:
+            with pytest.raises(ServiceError, match="paused"):
+                list(executor.map(adder(), executor.share((0,)), range(3)))
+        finally:
+            set_paused(executor, workers, False)
+
+
+def test_an_adaptive_cluster_grows_from_zero():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with LocalCluster(n_workers=0, **options) as cluster:
+        cluster.adapt(minimum=0, maximum=1, interval="100ms")
+        with connect(cluster.scheduler_address, carry_on) as executor:
+            results = list(executor.map(adder(), executor.share((0,)), range(20)))
+    assert [total for total, _ in results] == list(range(20))
 
 
 @pytest.mark.parametrize("failure", [ServiceError("code", "detail"), TimeoutError("own")])
