@@ -5,10 +5,11 @@ from itertools import chain
 from math import prod
 from typing import Annotated, Any, Literal, Self
 
+import orjson
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from typing_extensions import TypeAliasType
 
-from service.api.shapes import RowsRequest, uncopied
+from service.api.shapes import EXAMPLE_ROW, RowsRequest, uncopied
 from service.errors import InvalidInput
 from service.model.model import Model
 from service.tabular.encoding.encoder import Encoded, Encoder
@@ -26,6 +27,10 @@ Datatype = TypeAliasType(
 TensorData = Annotated[list[Any], uncopied(list, {"type": "array", "items": {}})]
 Parameters = TypeAliasType("Parameters", dict[str, Any])
 DATATYPE_BY_LABEL: dict[type, Datatype] = {bool: "BOOL", int: "INT64", float: "FP64", str: "BYTES"}
+EXAMPLE_INPUTS: list[Any] = [
+    {"name": name, "shape": [1], "datatype": DATATYPE_BY_LABEL[type(value)], "data": [value]}
+    for name, value in EXAMPLE_ROW.items()
+]
 
 
 class InputTensor(StrictRequest):
@@ -36,7 +41,8 @@ class InputTensor(StrictRequest):
     data: TensorData = Field(description="In row-major order, flat or nested. Null is missing.")
 
     def values(self) -> list[Any]:
-        if (self.parameters or {}).get("content_type") == "base64":
+        content_type = self.parameters and self.parameters.get("content_type")
+        if content_type == "base64":
             raise _invalid_tensor(self, "is in base64. Send its text as it is.")
         values = self.data
         if values and type(values[0]) is list:
@@ -49,7 +55,20 @@ class InputTensor(StrictRequest):
                 self,
                 f"holds {len(values):,} values, but shape {self.shape} needs {prod(self.shape):,}.",
             )
-        return values
+        return self._decoded(values) if content_type == "pd_json" else values
+
+    def _decoded(self, texts: list[Any]) -> list[Any]:
+        """MLServer writes each cell as JSON if a column of text has a gap, or mixes types."""
+        try:
+            # A list or object is no cell, and could swell past the limit on parsed JSON.
+            if not any(text.lstrip().startswith(("[", "{")) for text in texts):
+                return list(map(orjson.loads, texts))
+        except (AttributeError, orjson.JSONDecodeError):
+            pass
+        raise _invalid_tensor(
+            self,
+            "is in pd_json, so each value must be the JSON of a number, text, boolean or null.",
+        )
 
 
 class RequestedOutput(StrictRequest):
@@ -60,20 +79,10 @@ class RequestedOutput(StrictRequest):
 class InferenceRequest(RowsRequest):
     """One tensor per named column, or one `[n, features]` tensor in the order of `features`."""
 
-    model_config = ConfigDict(
-        json_schema_extra={
-            "examples": [
-                {
-                    "inputs": [
-                        {"name": "tenure", "shape": [1], "datatype": "FP64", "data": [3]},
-                        {"name": "plan", "shape": [1], "datatype": "BYTES", "data": ["gold"]},
-                    ]
-                }
-            ]
-        }
-    )
+    model_config = ConfigDict(json_schema_extra={"examples": [{"inputs": EXAMPLE_INPUTS}]})
 
     id: str | None = None
+    model_name: str | None = Field(None, description="KServe's client sends it. The path decides.")
     parameters: Parameters | None = None
     inputs: list[InputTensor] = Field(min_length=1, fail_fast=True)
     outputs: Annotated[list[RequestedOutput], Field(fail_fast=True)] | None = Field(

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -112,9 +113,62 @@ def test_the_generated_typescript_client_does_the_main_job(run, client, tmp_path
     check_main_job(run(*command("node ")), client, tmp_path)
 
 
-def test_tritons_client_gets_the_answers_of_predict(run, client, classifier):
+@pytest.fixture
+def churn(client, classifier):
+    """Sets the examples' alias. Returns what they should print for some rows."""
     ok(client.put("/v1/aliases/churn", json={"model_id": classifier["id"]}))
-    rows = [{"tenure": 3, "plan": "basic"}, {"tenure": 60, "plan": "gold"}]
-    expected = predict(client, classifier, rows)
+
+    def lines(*rows):
+        named = [{"tenure": tenure, "plan": plan} for tenure, plan in rows]
+        expected = predict(client, classifier, named)
+        return [str(expected["predictions"]), str(expected["probabilities"])]
+
+    return lines
+
+
+def test_tritons_client_gets_the_answers_of_predict(run, churn):
     printed = run(sys.executable, "-c", example("python", "tritonclient"))
-    assert printed == [str(expected["predictions"]), str(expected["probabilities"])]
+    assert printed == churn((3, "basic"), (60, "gold"))
+
+
+@pytest.mark.parametrize(
+    ("package", "rows"),
+    [
+        ("kserve", [(3, "basic"), (60, "gold")]),
+        ("mlserver", [(3, "basic"), (None, "gold"), (60, None)]),
+    ],
+)
+def test_kserves_and_mlservers_clients_get_them_too(run, churn, package, rows):
+    # Each needs versions of its own.
+    run(sys.executable, "-m", "venv", "--without-pip", "venv")
+    packages = re.search(f"`pip install ({package}.*?)`", PAGE)[1].split()
+    python = "venv/bin/python"
+    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", *packages)
+    assert run(python, "-c", example("python", f"from {package}")) == churn(*rows)
+
+
+@pytest.mark.skipif(not shutil.which("javac"), reason="no JDK is installed")
+def test_javas_client_is_answered(run, churn, tmp_path):
+    (tmp_path / "Main.java").write_text(example("java", "HttpClient"))
+    answer = json.loads(*run("java", "Main.java"))
+    assert [str(answer["predictions"]), str(answer["probabilities"])] == churn((3, "basic"))
+
+
+@pytest.mark.parametrize(
+    "header", ["Expect:", "Expect: 100-continue", "Transfer-Encoding: chunked"]
+)
+def test_curl_may_offer_http2_with_any_kind_of_body(run, service, header, tmp_path):
+    customers(50_000).write_csv(tmp_path / "large.csv")
+    url = f"{service.url}/v1/datasets"
+    options = ("-sS", "--http2", "-H", header, "--data-binary", "@large.csv", "-w", "\\n")
+    # The second request reuses the connection.
+    assert [json.loads(line)["n_rows"] for line in run("curl", *options, url, url)] == [50_000] * 2
+
+
+def test_requests_that_offer_an_upgrade_may_follow_each_other_at_once(service):
+    head = "POST /v1/datasets HTTP/1.1\r\nHost: localhost\r\nContent-Length: 7\r\nUpgrade: h2c\r\n"
+    requests = [f"{head}Connection: Upgrade{more}\r\n\r\nx,y\n1,a" for more in ("", "", ", close")]
+    with socket.create_connection(("127.0.0.1", service.port), timeout=30) as connection:
+        connection.sendall("".join(requests).encode())
+        with connection.makefile("rb") as answers:
+            assert re.findall(rb"HTTP/1.1 (\d+)", answers.read()) == [b"201"] * 3

@@ -14,6 +14,7 @@ def tensor(name, shape, data, datatype="BYTES"):
 
 TENURE = tensor("tenure", [2], [3, None], "FP64")
 PLAN = tensor("plan", [2], ["basic", "gold"])
+AS_JSON = {"datatype": "BYTES", "parameters": {"content_type": "pd_json"}}
 
 
 def infer(client, model, inputs, **fields):
@@ -43,8 +44,12 @@ def test_the_server_and_its_models_describe_themselves(client, classifier):
         [TENURE | {"shape": [2, 1]}, tensor("plan", [2, 1], [["basic"], ["gold"]])],
         [tensor("input-0", [2, 2], [3, "basic", None, "gold"])],
         [tensor("input-0", [2, 2], [["3", "basic"], [None, "gold"]])],
+        [
+            TENURE | AS_JSON | {"data": ["3", "null"]},
+            PLAN | AS_JSON | {"data": ['"basic"', '"gold"']},
+        ],
     ],
-    ids=["named", "columns", "flat", "nested"],
+    ids=["named", "columns", "flat", "nested", "pd_json"],
 )
 def test_every_layout_answers_like_predict(client, classifier, inputs):
     expected = predict(client, classifier, ROWS)
@@ -100,6 +105,9 @@ def test_a_version_is_a_model_that_the_name_stands_or_stood_for(client, classifi
         ([TENURE, PLAN | {"data": ["gold"]}], "holds 1 values"),
         ([TENURE, PLAN | {"datatype": "STRING"}], "'BYTES'"),
         ([TENURE, PLAN | {"parameters": {"content_type": "base64"}}], "base64"),
+        ([TENURE, PLAN | AS_JSON], "pd_json"),
+        ([TENURE | AS_JSON, PLAN], "pd_json"),
+        ([TENURE | AS_JSON | {"data": ["1", " [2]"]}, PLAN], "pd_json"),
         ([TENURE | {"data": [1, "many"]}, PLAN], "many"),
         ([tensor("input-0", [1, 3], [1, 2, 3])], "[n, 2]"),
         ([tensor("input-0", [2, 2], [[1, 2, 3], [4]])], "nested"),
