@@ -7,11 +7,7 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY migrations migrations
 COPY service service
-# Numba's cache is tied to the source's file times, and image layers keep only whole seconds.
-RUN /opt/forest/bin/pip install --no-cache-dir --constraint constraints.txt '.[dask,onnx]' \
-    && find /opt/forest/lib/python*/site-packages/service -name '*.py' \
-        -exec touch --date=2020-01-01 {} + \
-    && /opt/forest/bin/python -m compileall -q /opt/forest/lib/python*/site-packages/service
+RUN /opt/forest/bin/pip install --no-cache-dir --constraint constraints.txt '.[dask,onnx]'
 
 FROM ${BASE_IMAGE}
 RUN groupadd --gid 10001 forest \
@@ -25,6 +21,7 @@ USER 10001:10001
 WORKDIR /data
 RUN forest-service compile
 EXPOSE 8000
+# Not /health/ready: while the database is away, loaded models go on predicting.
 HEALTHCHECK --interval=10s --timeout=5s --start-period=3m \
-    CMD ["python", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8000); c.request('GET', '/health/ready'); raise SystemExit(c.getresponse().status != 200)"]
+    CMD ["python", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8000); c.request('GET', '/health/live'); raise SystemExit(c.getresponse().status != 200)"]
 CMD ["forest-service", "serve", "--host", "0.0.0.0"]

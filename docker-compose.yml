@@ -10,8 +10,11 @@ x-image: &image
 
 x-service: &service
   <<: *image
-  # Further FOREST_* settings, such as limits, go in this file.
+  # Further FOREST_* settings go in either file. One named under `environment` would override them,
+  # even with no value.
   env_file:
+    - path: .env
+      required: false
     - path: forest.env
       required: false
   depends_on:
@@ -52,7 +55,6 @@ services:
     environment:
       <<: *database
       FOREST_API_KEYS: ${FOREST_API_KEYS:?choose a key for the API}
-      FOREST_PREDICT_KEYS: ${FOREST_PREDICT_KEYS:-}
     ports:
       - 127.0.0.1:${PORT:-8000}:8000
     networks: [default, database]
@@ -60,9 +62,7 @@ services:
   worker:
     <<: *service
     command: [forest-service, worker]
-    environment:
-      <<: *database
-      FOREST_DASK_SCHEDULER: ${FOREST_DASK_SCHEDULER:-}
+    environment: *database
     networks: [database, dask]
     # The image's check asks the API, which a worker does not run.
     healthcheck:
