@@ -1,13 +1,14 @@
 """The Open Inference Protocol's shapes, and how its tensors map to a model's columns."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import chain
 from math import prod
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NotRequired
 
 import orjson
-from pydantic import BaseModel, ConfigDict, Field, model_validator
-from typing_extensions import TypeAliasType
+from pydantic import BaseModel, ConfigDict, Field, with_config
+from typing_extensions import TypeAliasType, TypedDict
 
 from service.api.shapes import EXAMPLE_ROW, RowsRequest, uncopied
 from service.errors import InvalidInput
@@ -33,42 +34,47 @@ EXAMPLE_INPUTS: list[Any] = [
 ]
 
 
-class InputTensor(StrictRequest):
+# A request has one for each column, and pydantic checks a TypedDict in half a model's time.
+@with_config(ConfigDict(extra="forbid", strict=True))
+class InputTensor(TypedDict):
     name: str
-    shape: list[Annotated[int, Field(ge=1)]] = Field(min_length=1, max_length=2)
+    shape: Annotated[list[Annotated[int, Field(ge=1)]], Field(min_length=1, max_length=2)]
     datatype: Datatype
-    parameters: Parameters | None = None
-    data: TensorData = Field(description="In row-major order, flat or nested. Null is missing.")
+    parameters: NotRequired[Parameters | None]
+    data: Annotated[
+        TensorData, Field(description="In row-major order, flat or nested. Null is missing.")
+    ]
 
-    def values(self) -> list[Any]:
-        content_type = self.parameters and self.parameters.get("content_type")
-        if content_type == "base64":
-            raise _invalid_tensor(self, "is in base64. Send its text as it is.")
-        values = self.data
-        if values and type(values[0]) is list:
-            width = prod(self.shape[1:])
-            if any(type(row) is not list or len(row) != width for row in values):
-                raise _invalid_tensor(self, f"has nested data that is not of shape {self.shape}.")
-            values = list(chain.from_iterable(values))
-        if len(values) != prod(self.shape):
-            raise _invalid_tensor(
-                self,
-                f"holds {len(values):,} values, but shape {self.shape} needs {prod(self.shape):,}.",
-            )
-        return self._decoded(values) if content_type == "pd_json" else values
 
-    def _decoded(self, texts: list[Any]) -> list[Any]:
-        """MLServer writes each cell as JSON if a column of text has a gap, or mixes types."""
-        try:
-            # A list or object is no cell, and could swell past the limit on parsed JSON.
-            if not any(text.lstrip().startswith(("[", "{")) for text in texts):
-                return list(map(orjson.loads, texts))
-        except (AttributeError, orjson.JSONDecodeError):
-            pass
+def _values(tensor: InputTensor) -> list[Any]:
+    values, shape = tensor["data"], tensor["shape"]
+    if values and type(values[0]) is list:
+        width = prod(shape[1:])
+        if any(type(row) is not list or len(row) != width for row in values):
+            raise _invalid_tensor(tensor, f"has nested data that is not of shape {shape}.")
+        values = list(chain.from_iterable(values))
+    if len(values) != prod(shape):
         raise _invalid_tensor(
-            self,
-            "is in pd_json, so each value must be the JSON of a number, text, boolean or null.",
+            tensor, f"holds {len(values):,} values, but shape {shape} needs {prod(shape):,}."
         )
+    if parameters := tensor.get("parameters"):
+        return _decoded(tensor, values, parameters.get("content_type"))
+    return values
+
+
+def _decoded(tensor: InputTensor, values: list[Any], content_type: object) -> list[Any]:
+    """MLServer writes each cell as JSON if a column of text has a gap, or mixes types."""
+    if content_type == "base64":
+        raise _invalid_tensor(tensor, "is in base64. Send its text as it is.")
+    if content_type != "pd_json":
+        return values
+    with suppress(AttributeError, orjson.JSONDecodeError):
+        # A list or object is no cell, and could swell past the limit on parsed JSON.
+        if not any(text.lstrip().startswith(("[", "{")) for text in values):
+            return list(map(orjson.loads, values))
+    raise _invalid_tensor(
+        tensor, "is in pd_json, so each value must be the JSON of a number, text, boolean or null."
+    )
 
 
 class RequestedOutput(StrictRequest):
@@ -89,34 +95,35 @@ class InferenceRequest(RowsRequest):
         None, description="By default, all that the model has."
     )
 
-    @model_validator(mode="after")
-    def require_matching_inputs(self) -> Self:
-        if len({tensor.name for tensor in self.inputs}) < len(self.inputs):
-            raise ValueError("two inputs have the same name; give each column once")
-        if len({tensor.shape[0] for tensor in self.inputs}) > 1:
-            raise ValueError("the inputs differ in their number of rows, the first in `shape`")
-        return self
-
     @property
     def n_rows(self) -> int:
-        return self.inputs[0].shape[0]
+        return self.inputs[0]["shape"][0]
 
     def encode(self, encoder: Encoder) -> Encoded:
-        features = [column.name for column in encoder.schema.columns]
+        features, first, n_rows = encoder.names.names, self.inputs[0], self.n_rows
         width = len(features)
-        if len(self.inputs) == 1 and self.inputs[0].shape[1:] == [width]:
-            values = self.inputs[0].values()
-            return encoder.encode_columns(
-                {name: values[position::width] for position, name in enumerate(features)}
-            )
+        if len(self.inputs) == 1 and first["shape"][1:] == [width]:
+            values = _values(first)
+            rows = [values[start : start + width] for start in range(0, len(values), width)]
+            return encoder.encode_data(features, rows)
+        columns, column_shapes = {}, ([n_rows], [n_rows, 1])
         for tensor in self.inputs:
-            if prod(tensor.shape[1:]) != 1:
+            if tensor["shape"] not in column_shapes:
                 raise _invalid_tensor(
                     tensor,
-                    f"has shape {tensor.shape}. Send one tensor of shape [n] or [n, 1] per column, "
-                    f"or a single one of shape [n, {width}].",
+                    f"has shape {tensor['shape']}. Send one tensor of shape [n] or [n, 1] per "
+                    f"column, all with the same number of rows, or a single one of [n, {width}].",
                 )
-        return encoder.encode_columns({tensor.name: tensor.values() for tensor in self.inputs})
+            columns[tensor["name"]] = _values(tensor)
+        if len(columns) < len(self.inputs):
+            raise InvalidInput(
+                "invalid_tensor", "Two inputs have the same name. Give each column once."
+            )
+        if not all(map(columns.__contains__, features)):
+            # A name is spelled otherwise, or missing.
+            return encoder.encode_columns(columns)
+        cells: list[Any] = list(zip(*map(columns.__getitem__, features), strict=True))
+        return encoder.encode_data(features, cells)
 
 
 class TensorMetadata(BaseModel):
@@ -164,4 +171,4 @@ def _datatype(labels: Sequence[Any]) -> Datatype:
 
 
 def _invalid_tensor(tensor: InputTensor, fault: str) -> InvalidInput:
-    return InvalidInput("invalid_tensor", f"Input {quoted(tensor.name)} {fault}")
+    return InvalidInput("invalid_tensor", f"Input {quoted(tensor['name'])} {fault}")

@@ -2,10 +2,11 @@
 
 import reprlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, get_args
+from typing import Any, get_args, get_type_hints
 
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
+from typing_extensions import is_typeddict
 
 from service.errors import InvalidInput
 from service.tabular.names import Names
@@ -143,22 +144,25 @@ def _fields_around(shape: type[BaseModel], place: Place) -> dict[str, FieldInfo]
     fields = shape.model_fields
     for step in place[:-1]:
         if isinstance(step, str):
-            inner = next(_shapes_in(fields[step].annotation), None) if step in fields else None
-            fields = inner.model_fields if inner else {}
+            fields = next(_objects_in(fields[step].annotation), {}) if step in fields else {}
     return fields
 
 
 def _unknown_field(shape: type[BaseModel], place: Place) -> str:
     name, fields = str(place[-1]), _fields_around(shape, place)
     for outer, field in fields.items():
-        if any(name in inner.model_fields for inner in _shapes_in(field.annotation)):
+        if any(name in inner for inner in _objects_in(field.annotation)):
             return f"Unknown field {name!r}. It belongs inside {outer!r}."
     kind = f"field in {_spell(place[:-1])!r}:" if place[:-1] else "field"
     return unknown_name(kind, name, fields)
 
 
-def _shapes_in(annotation: Any) -> Iterator[type[BaseModel]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        yield annotation
+def _objects_in(annotation: Any) -> Iterator[dict[str, FieldInfo]]:
+    """The fields of each kind of object that a type holds."""
+    if is_typeddict(annotation):
+        hints = get_type_hints(annotation).items()
+        yield {name: FieldInfo.from_annotation(hint) for name, hint in hints}
+    elif isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation.model_fields
     for argument in get_args(annotation):
-        yield from _shapes_in(argument)
+        yield from _objects_in(argument)

@@ -139,7 +139,7 @@ def _metadata(name: str, served: Served) -> ModelMetadata:
 
 
 async def _infer(request: Request, name: str, served: Served) -> Response:
-    if "inference-header-content-length" in request.headers:
+    if b"inference-header-content-length" in dict(request.scope["headers"]):
         raise UnsupportedEncoding(
             "binary_tensors",
             "Tensors must come as JSON. In Triton's and KServe's clients, set binary_data=False.",
