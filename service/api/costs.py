@@ -5,8 +5,9 @@ from typing import NamedTuple, Self
 
 import orjson
 
-from service.budget import afford
+from service.budget import afford, too_much_work
 from service.errors import TooLarge
+from service.model.explanation import explanation_work
 from service.model.model import Model
 from service.settings import Settings
 
@@ -17,6 +18,8 @@ SECONDS_PER_VALUE = 50e-9
 # About what a number takes as text. Longer text counts as several values.
 BYTES_PER_VALUE = 20
 BYTES_PER_NUMBER = 8
+# In JSON a reason is an object, with its keys spelled out.
+VALUES_PER_REASON = 4
 
 
 class RowCost(NamedTuple):
@@ -43,6 +46,23 @@ def text_values(texts: Sequence[object] | None) -> int:
 
 def prediction_cost(model: Model) -> RowCost:
     return RowCost(model.work(1) * SECONDS_PER_WALK, n_outputs(model) + text_values(model.classes))
+
+
+def with_reasons(cost: RowCost, model: Model, n_reasons: int | None, n_rows: int) -> RowCost:
+    if not n_reasons:
+        return cost
+    names = model.summary.features
+    values = min(n_reasons, len(names)) * (VALUES_PER_REASON + text_values(names))
+    return cost.plus(explanation_work(model, n_rows) / 1e9 / n_rows, values)
+
+
+def check_explanation(model: Model, n_rows: int, settings: Settings) -> float:
+    """Returns the seconds that it will take."""
+    seconds, limit = explanation_work(model, n_rows) / 1e9, settings.max_explanation_seconds
+    if seconds > limit:
+        setting = "FOREST_MAX_EXPLANATION_SECONDS"
+        raise too_much_work("explanation_too_long", seconds, n_rows, limit, limit, setting)
+    return seconds
 
 
 def check_json_rows(model: Model, n_rows: int, cost: RowCost, settings: Settings) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import orjson
@@ -11,12 +11,13 @@ import polars as pl
 from service.api.backend import Backend
 from service.api.bodies import Body, parse_json
 from service.api.costs import check_answer_size as check_answer_size
-from service.api.costs import check_file_rows, check_json_rows, prediction_cost
+from service.api.costs import check_file_rows, check_json_rows, prediction_cost, with_reasons
 from service.api.downloads import Download, TableFormat, spool_table
 from service.api.model_cache import Served
 from service.api.shapes import RowsRequest
 from service.api.uploads import Upload
 from service.errors import Notice
+from service.model.explanation import Reasons, reasons_for
 from service.model.model import Model
 from service.settings import MIB, Settings
 from service.tabular.encoding.batches import encode_file
@@ -34,21 +35,43 @@ HEAVY_SECONDS = 0.05
 # Bounds the outputs in memory at a time, and how long one JSON call holds the interpreter's lock.
 VALUES_PER_BATCH = 4_000_000
 VALUES_PER_DUMP = 50_000
+# Rows enough for the cost of starting on them not to count.
+LONG_FILE = 10_000
 
 
 Shape = TypeVar("Shape", bound=RowsRequest)
 
 
+class Asked(Protocol):
+    """What a request may ask for beside the predictions."""
+
+    @property
+    def interval(self) -> float | None: ...
+
+    @property
+    def threshold(self) -> float | None: ...
+
+    @property
+    def reasons(self) -> int | None: ...
+
+
 class Predicted(NamedTuple):
     outputs: np.ndarray
-    intervals: np.ndarray | None
+    intervals: np.ndarray | None = None
+    reasons: Reasons | None = None
 
 
-def predict(model: Model, matrix: np.ndarray, interval: float | None, threads: int) -> Predicted:
+def predict(model: Model, matrix: np.ndarray, asked: Asked | None, threads: int) -> Predicted:
     outputs = model.predict(matrix, threads)
-    if interval is None:
-        return Predicted(outputs, None)
-    return Predicted(outputs, model.intervals(matrix, outputs, interval, threads))
+    if asked is None:
+        return Predicted(outputs)
+    model.check_threshold(asked.threshold)
+    intervals = reasons = None
+    if asked.interval is not None:
+        intervals = model.intervals(matrix, outputs, asked.interval, threads)
+    if asked.reasons:
+        reasons = reasons_for(model, matrix, outputs, asked.reasons, threads)
+    return Predicted(outputs, intervals, reasons)
 
 
 async def answer_json(
@@ -69,6 +92,7 @@ async def answer_json(
         """Nothing if it is too much work; the next place parses again, which costs far less."""
         request = parse_json(body, shape, settings)
         n_rows, cost = request.n_rows, request.row_cost(served.model)
+        request.check_limits(served.model, settings)
         check_json_rows(served.model, n_rows, cost, settings)
         seconds = cost.seconds_for(n_rows)
         if seconds > most_seconds:
@@ -106,13 +130,15 @@ def predict_table(
     *,
     output: TableFormat,
     keep: Sequence[str],
-    interval: float | None,
+    asked: Asked,
 ) -> Download:
     """Blocks. One row out for each row in, a batch at a time."""
     model = served.model
     # A dictionary as an ordered set.
     warnings: dict[Notice, None] = {}
-    cost = prediction_cost(model).plus(values=len(keep))
+    cost = with_reasons(prediction_cost(model), model, asked.reasons, LONG_FILE).plus(
+        values=len(keep)
+    )
     step = VALUES_PER_BATCH // cost.values
 
     def pieces() -> Iterator[tuple[np.ndarray, pl.DataFrame]]:
@@ -133,7 +159,12 @@ def predict_table(
 
     def score(piece: tuple[np.ndarray, pl.DataFrame]) -> pl.DataFrame:
         matrix, kept = piece
-        table = model.table(*predict(model, matrix, interval, settings.threads))
+        outputs, intervals, reasons = predict(model, matrix, asked, settings.threads)
+        table = model.table(outputs, intervals, asked.threshold)
+        if reasons is not None:
+            table = table.hstack(
+                reasons.table(model.summary.features, model.features.n_of_text > 0)
+            )
         return _beside(kept, table, warnings) if keep else table
 
     # One piece is scored while the next is read and the last is written.

@@ -11,10 +11,11 @@ from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, model_vali
 from pydantic_core import core_schema
 from typing_extensions import TypeAliasType
 
-from service.api.costs import RowCost, prediction_cost, text_values
+from service.api.costs import RowCost, check_explanation, prediction_cost, text_values, with_reasons
 from service.errors import Notice
 from service.model.model import Model
 from service.model.reports import Label
+from service.settings import Settings
 from service.tabular.encoding.encoder import Encoded, Encoder
 from service.training.request import StrictRequest
 
@@ -51,6 +52,10 @@ EXAMPLE_ROW: dict[str, Any] = {
     "autopay": False,
     "region": "north",
 }
+Threshold = Annotated[float, Field(ge=0, le=1)]
+THRESHOLD_MEANING = "Binary: flag a row from this probability up, in place of the model's own."
+ReasonCount = Annotated[int, Field(ge=0, le=100)]
+REASONS_MEANING = "Add each row's strongest columns, for the positive class or else the prediction."
 EXAMPLE = ConfigDict(json_schema_extra={"examples": [{"rows": [EXAMPLE_ROW]}]})
 
 
@@ -63,6 +68,9 @@ class RowsRequest(StrictRequest):
 
     def row_cost(self, model: Model) -> RowCost:
         return prediction_cost(model)
+
+    def check_limits(self, model: Model, settings: Settings) -> None:
+        """Those beside the limits on its cost."""
 
     @abstractmethod
     def encode(self, encoder: Encoder) -> Encoded: ...
@@ -101,6 +109,8 @@ class PredictRequest(ExplainRequest):
     """Rows by column name: either `rows`, or `columns` with `data`. Null is a missing value."""
 
     interval: Interval | None = Field(None, description=INTERVAL_MEANING)
+    threshold: Threshold | None = Field(None, description=THRESHOLD_MEANING)
+    reasons: ReasonCount | None = Field(None, description=REASONS_MEANING)
     members: bool | None = Field(
         False, description="Add each member's prediction. Needs a full key."
     )
@@ -110,7 +120,17 @@ class PredictRequest(ExplainRequest):
         if self.members:
             seconds = cost.seconds * MEMBERS_EFFORT
             cost = cost.plus(seconds, model.n_members * (1 + text_values(model.classes)))
-        return cost
+        return with_reasons(cost, model, self.reasons, self.n_rows)
+
+    def check_limits(self, model: Model, settings: Settings) -> None:
+        if self.reasons:
+            check_explanation(model, self.n_rows, settings)
+
+
+class Reason(BaseModel):
+    column: str
+    contribution: float = Field(description="What the column adds to the probability or number.")
+    words: list[str] | None = Field(None, description="Of a text: its words that push that way.")
 
 
 class Prediction(BaseModel):
@@ -119,6 +139,7 @@ class Prediction(BaseModel):
     classes: list[Label] | None
     probabilities: list[list[float]] | None = Field(description="[row][class]")
     intervals: list[list[float]] | None = Field(None, description="[row][low, high], if asked for.")
+    reasons: list[list[Reason]] | None = Field(None, description="[row], if asked for.")
     members: list[list[Label]] | None = Field(None, description="[row][member], if asked for.")
     warnings: list[Notice]
 

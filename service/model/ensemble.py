@@ -1,47 +1,85 @@
-"""A model's members, of both kinds, voting together."""
+"""A model's members, whatever their learners, voting together."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from service.forest.forest import Forest
-from service.forest.votes import VoteSums
-from service.model.linear import Linear
-from service.model.params import ModelParams, count_members, learner_of
+from service.model.features import Features
+from service.model.params import Learner, ModelParams, learner_of
+
+
+class Members(Protocol):
+    """The fitted members of one learner. They take rows as the encoder gives them."""
+
+    def sums(self, matrix: np.ndarray, threads: int) -> np.ndarray:
+        """The members' summed predictions, shaped (rows, width)."""
+
+    def each_member(self, matrix: np.ndarray, n_members: int) -> np.ndarray:
+        """The first members' own predictions, shaped (rows, members, width)."""
+
+    @property
+    def nbytes(self) -> int: ...
+
+    @property
+    def work(self) -> int:
+        """Roughly what one row costs, in walks of one tree."""
+
+
+class TreeMembers(NamedTuple):
+    forest: Forest
+    features: Features
+
+    def sums(self, matrix: np.ndarray, threads: int) -> np.ndarray:
+        return self.forest.sums(self.features.expand(matrix), threads)
+
+    def each_member(self, matrix: np.ndarray, n_members: int) -> np.ndarray:
+        return self.forest.each_tree(self.features.expand(matrix), n_members).transpose(1, 0, 2)
+
+    @property
+    def nbytes(self) -> int:
+        return self.forest.nbytes
+
+    @property
+    def work(self) -> int:
+        return int((1 + self.forest.depths // 64).sum()) + len(self.features) // 2
 
 
 class Ensemble(NamedTuple):
     params: ModelParams
-    forest: Forest | None
-    linear: Linear | None
+    members: dict[Learner, Members]
+
+    @property
+    def forest(self) -> Forest | None:
+        """The members as one forest, if all of them are trees."""
+        first, *others = self.members.values()
+        return first.forest if isinstance(first, TreeMembers) and not others else None
+
+    @property
+    def limits(self) -> tuple[float, float] | None:
+        """What a regression's prediction must lie between, if that is known."""
+        if (forest := self.forest) is None or forest.n_classes:
+            return None
+        return float(forest.trees.values.min()), float(forest.trees.values.max())
 
     def sums(self, matrix: np.ndarray, threads: int) -> np.ndarray:
-        """The members' summed predictions, shaped (rows, width)."""
-        if self.forest is None:
-            assert self.linear is not None
-            return self.linear.sums(matrix)
-        sums = self.forest.sums(matrix, threads)
-        return sums if self.linear is None else sums + self.linear.sums(matrix)
-
-    def vote_sums(self, matrix: np.ndarray, threads: int) -> VoteSums:
-        counts = np.full(len(matrix), self.params.n_estimators, np.int32)
-        return VoteSums(self.sums(matrix, threads), counts)
+        sums, *others = [members.sums(matrix, threads) for members in self.members.values()]
+        return sum(others, sums)
 
     def each_member(self, matrix: np.ndarray, n_members: int) -> np.ndarray:
-        """The first members' own predictions, shaped (rows, members, width)."""
-        first = self.params.model_copy(update={"n_estimators": n_members})
-        n_trees = count_members(first, "tree")
-        parts = []
-        if self.forest is not None and n_trees:
-            parts.append(self.forest.each_tree(matrix, n_trees).transpose(1, 0, 2))
-        if self.linear is not None and n_trees < n_members:
-            coefficients = self.linear.coefficients[: n_members - n_trees]
-            parts.append(self.linear._replace(coefficients=coefficients).each_member(matrix))
-        is_linear = [learner_of(first, index) == "linear" for index in range(n_members)]
-        places = np.argsort(np.argsort(is_linear, kind="stable"))
-        return np.concatenate(parts, axis=1)[:, places]
+        learners = np.array([learner_of(self.params, index) for index in range(n_members)])
+        places = {learner: np.flatnonzero(learners == learner) for learner in self.members}
+        found = [
+            self.members[learner].each_member(matrix, len(own))
+            for learner, own in places.items()
+            if len(own)
+        ]
+        return np.concatenate(found, axis=1)[:, np.argsort(np.concatenate([*places.values()]))]
 
     @property
     def nbytes(self) -> int:
-        forest = 0 if self.forest is None else self.forest.nbytes
-        return forest + (0 if self.linear is None else self.linear.coefficients.nbytes)
+        return sum(members.nbytes for members in self.members.values())
+
+    @property
+    def work(self) -> int:
+        return sum(members.work for members in self.members.values())

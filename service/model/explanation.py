@@ -1,28 +1,29 @@
-"""Why a model predicts what it does: for a row, and along a feature."""
+"""Why a model predicts what it does for a row: SHAP values, and the strongest of them."""
+
+from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
-from service.errors import InvalidInput
-from service.forest.dependence import mean_along
+from service.errors import InvalidInput, TooLarge
 from service.forest.forest import Forest
-from service.forest.shapley import mean_prediction, shapley_values, shapley_work
-from service.model.model import Model, with_first_class
-from service.model.reports import Label, MemberCurves, PartialDependence
-from service.tabular.encoding.schema import ColumnSpec
-from service.tabular.names import Names, quoted
+from service.forest.shapley import shapley_values, shapley_work
+from service.model.model import Model
+from service.threads import blocks
 
-MOST_GRID_LEVELS, MOST_CURVES = 250, 100
-# The years 1 to 9999. As a float, their last microsecond rounds up into the year 10000.
-FIRST_SECOND, LAST_SECOND = -62_135_596_800, 253_402_300_799
+# SHAP holds 64 bytes for each output at each depth of a tree.
+MOST_PATH_VALUES = 2_000_000
+VALUES_PER_BLOCK = 1 << 21
+WORDS_PER_REASON = 3
 
 
 def forest_of(model: Model, method: str) -> Forest:
     """For methods that read the splits of every member."""
-    if model.ensemble.forest is None or model.ensemble.linear is not None:
+    if model.ensemble.forest is None:
         raise InvalidInput(
             "not_applicable",
             f"{method} applies to trees, and this model has linear members. "
-            'Train it with learners ["tree"].',
+            'Train it with `learners` ["tree"].',
         )
     return model.ensemble.forest
 
@@ -32,65 +33,92 @@ def explanation_work(model: Model, n_rows: int) -> int:
     return shapley_work(forest_of(model, "SHAP"), n_rows)
 
 
+def contributions_of(
+    model: Model, matrix: np.ndarray, threads: int, groups: np.ndarray | None
+) -> np.ndarray:
+    """Shaped (rows, groups of features, outputs)."""
+    forest = forest_of(model, "SHAP")
+    if int(forest.depths.max()) * forest.width > MOST_PATH_VALUES:
+        raise TooLarge(
+            "explanation_too_long",
+            "The trees are too deep to explain for so many classes. Train with a `max_depth`.",
+        )
+    amounts = shapley_values(forest, model.features.expand(matrix), threads, groups)
+    return model.output.contributions(model.mean_vote, amounts)
+
+
 def explain(model: Model, matrix: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
-    """Base values, and contributions shaped (rows, features, outputs). They add up to `predict`."""
-    forest, n_classes = forest_of(model, "SHAP"), model.target.n_classes
-    contributions = shapley_values(forest, matrix, threads)
-    return with_first_class(mean_prediction(forest), n_classes), with_first_class(
-        contributions, n_classes, whole=0.0
-    )
+    """Base values, and contributions shaped (rows, columns, outputs). They add up to `predict`."""
+    found = contributions_of(model, matrix, threads, model.features.columns)
+    if n_unused := model.features.n_columns - found.shape[1]:
+        found = np.pad(found, ((0, 0), (0, n_unused), (0, 0)))
+    return model.output.outputs(model.mean_vote[None], 1)[0], found
 
 
-def grid_of(model: Model, name: str) -> tuple[int, np.ndarray]:
-    """A feature's position, and values that span it: its levels, or quantiles of its numbers."""
-    names = Names(model.summary.features)
-    if (feature := names.find(name)) is None:
-        raise InvalidInput(
-            "unknown_column",
-            f"{quoted(name)} is not one of the model's features. {names.suggest(name)}",
-        )
-    levels = model.schema.columns[feature].levels
-    if levels and len(levels) <= MOST_GRID_LEVELS:
-        return feature, np.arange(float(len(levels)))
-    grid = np.unique(model.quantiles[feature, 1:])
-    if np.isnan(grid).any():
-        raise InvalidInput(
-            "not_applicable", f"{quoted(name)} was empty in training, so nothing depends on it."
-        )
-    return feature, grid
+class Reasons(NamedTuple):
+    """Each row's strongest columns, the strongest first."""
+
+    columns: np.ndarray  # (rows, reasons)
+    contributions: np.ndarray
+    words: dict[tuple[int, int], list[str]]  # by row and reason, for a text
+
+    def rows(self, names: list[str]) -> list[list[dict[str, Any]]]:
+        rows = [
+            [{"column": names[c], "contribution": amount} for c, amount in zip(*row, strict=True)]
+            for row in zip(self.columns.tolist(), self.contributions.tolist(), strict=True)
+        ]
+        for (row, place), words in self.words.items():
+            rows[row][place]["words"] = words
+        return rows
+
+    def table(self, names: list[str], with_words: bool) -> list[pl.Series]:
+        found = []
+        for place, (columns, amounts) in enumerate(
+            zip(self.columns.T, self.contributions.T, strict=True)
+        ):
+            found.append(pl.Series(f"reason_{place + 1}", names).gather(columns))
+            found.append(pl.Series(f"contribution_{place + 1}", amounts))
+            if with_words:
+                words = [
+                    " ".join(self.words.get((row, place), ())) or None
+                    for row in range(len(columns))
+                ]
+                found.append(pl.Series(f"words_{place + 1}", words, pl.String))
+        return found
 
 
-def label_of(spec: ColumnSpec, value: float) -> Label:
-    """Any finite value of a feature, as users write it."""
-    if spec.kind == "datetime":
-        return spec.label(min(max(value, FIRST_SECOND), LAST_SECOND))
-    # Every huge float is whole, but as an integer it would be too long for JSON readers.
-    return spec.label(value) if abs(value) < 2**53 else float(value)
+def reasons_for(
+    model: Model, matrix: np.ndarray, outputs: np.ndarray, n_reasons: int, threads: int
+) -> Reasons:
+    """For the positive class, or else for each row's prediction."""
+    features, n_classes = model.features, model.target.n_classes
+    shape = len(matrix), min(n_reasons, features.n_columns)
+    found = Reasons(np.empty(shape, np.intp), np.empty(shape), {})
+    explained = np.full(len(matrix), model.output.positive)
+    if n_classes != 2:
+        explained = model.output.codes(outputs)
+    for rows in blocks(len(matrix), VALUES_PER_BLOCK // (len(features) * max(n_classes, 1))):
+        amounts = contributions_of(model, matrix[rows], threads, None)
+        amounts = amounts[np.arange(len(amounts)), :, explained[rows]]
+        by_column = features.by_column(amounts)
+        strongest = np.argsort(-np.abs(by_column), axis=1, kind="stable")[:, : shape[1]]
+        found.columns[rows] = strongest
+        found.contributions[rows] = np.take_along_axis(by_column, strongest, axis=1)
+        if features.are_words.any():
+            name_words(model, found, rows, amounts * features.expand(matrix[rows])[:])
+    return found
 
 
-def partial_dependence(model: Model, name: str) -> PartialDependence:
-    forest = forest_of(model, "Partial dependence")
-    feature, grid = grid_of(model, name)
-    spec = model.schema.columns[feature]
-    return PartialDependence(
-        feature=spec.name,
-        grid=[label_of(spec, value) for value in grid],
-        classes=model.classes,
-        values=with_first_class(mean_along(forest, feature, grid), model.target.n_classes).tolist(),
-    )
-
-
-def member_curves(model: Model, name: str) -> MemberCurves:
-    feature, grid = grid_of(model, name)
-    matrix = np.tile(model.quantiles[:, 0], (len(grid), 1))
-    matrix[:, feature] = grid
-    members = model.ensemble.each_member(matrix, min(model.n_members, MOST_CURVES))
-    spec, bagged = model.schema.columns[feature], model.predict(matrix)
-    output = int(bagged.max(axis=0).argmax()) if model.target.n_classes > 2 else -1
-    return MemberCurves(
-        feature=spec.name,
-        label=model.classes[output] if model.classes else None,
-        grid=[label_of(spec, value) for value in grid],
-        bagged=bagged[:, output].tolist(),
-        members=members[:, :, output].T.tolist(),
-    )
+def name_words(model: Model, found: Reasons, rows: slice, amounts: np.ndarray) -> None:
+    """The words in a text that push hardest the way that its column does."""
+    features = model.features
+    for column in np.unique(features.columns[features.are_words]):
+        words = np.flatnonzero(features.are_words & (features.columns == column))
+        at, places = np.nonzero(found.columns[rows] == column)
+        pushes = amounts[np.ix_(at, words)] * np.sign(found.contributions[rows][at, places, None])
+        leading = np.argsort(-pushes, axis=1, kind="stable")[:, :WORDS_PER_REASON]
+        for row, place, own, picks in zip(
+            at.tolist(), places.tolist(), pushes, leading, strict=True
+        ):
+            named = [features.part_name(words[pick]) for pick in picks if own[pick] > 0]
+            found.words[rows.start + row, place] = named

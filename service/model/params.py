@@ -4,7 +4,7 @@ Whatever a release has stored must stay valid here, so a new rule for users' inp
 `training/request.py`.
 """
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -18,6 +18,9 @@ Count = Annotated[int, Field(ge=1, le=LARGEST_COUNT)]
 GridValue = bool | int | float | str | list[str] | dict[str, float] | None
 
 LARGEST_SAMPLE_RATIO = 10
+# Whatever `max_depth` says. Only contrived rows grow a tree this deep.
+DEEPEST_TREE = 20_000
+Cost = Annotated[float, Field(gt=0, le=1e100)]
 
 
 class ModelParams(BaseModel):
@@ -65,7 +68,37 @@ class ModelParams(BaseModel):
     alpha: Annotated[float, Field(ge=0, le=1e12)] | None = Field(
         None, description="The L2 penalty of `linear` members: 1 for classes, 0 for regression."
     )
+    calibration: Literal["auto", "none"] = Field(
+        "auto", description="`auto` turns votes into true probabilities, where that clearly helps."
+    )
     random_state: int = Field(0, ge=0, le=2**53 - 1)
+
+
+class Decision(BaseModel):
+    """When a binary model flags a row: give `threshold`, or `top`, or both costs."""
+
+    model_config = ConfigDict(allow_inf_nan=False, frozen=True)
+
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = Field(
+        None, description="The least probability of the positive class that is flagged."
+    )
+    top: Annotated[float, Field(gt=0, lt=1)] | None = Field(
+        None, description="The share of rows to flag."
+    )
+    cost_false_positive: Cost | None = Field(None, description="What a false alarm costs.")
+    cost_false_negative: Cost | None = Field(None, description="What a miss costs.")
+
+    @property
+    def nominal_threshold(self) -> float:
+        """The one given, or the cheapest for true probabilities."""
+        if self.cost_false_positive and self.cost_false_negative:
+            return self.cost_false_positive / (self.cost_false_positive + self.cost_false_negative)
+        return 0.5 if self.threshold is None else self.threshold
+
+
+def learners_in(params: ModelParams) -> list[Learner]:
+    """Those that have members, in a fixed order: sums round by their order."""
+    return [learner for learner in get_args(Learner) if count_members(params, learner)]
 
 
 def learner_of(params: ModelParams, index: int) -> Learner:

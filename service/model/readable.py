@@ -7,26 +7,30 @@ import numpy as np
 from service.errors import InvalidInput, NotFound
 from service.forest.forest import Forest
 from service.forest.trees import leaf_numbers, unpack
-from service.model.explanation import label_of
-from service.model.model import Model, with_first_class
+from service.model.calendar import CYCLES
+from service.model.ensemble import TreeMembers
+from service.model.features import Features
+from service.model.model import Model
+from service.model.output import with_first_class
 from service.model.params import learner_of
 from service.model.reports import ReadableTree, TreeNode
-from service.tabular.encoding.schema import ColumnSpec
 from service.tabular.parsing.levels import spelled
 
-MOST_NODES, MOST_VALUES = 100_000, 1_000_000
+MOST_NODES, MOST_VALUES, BYTES_PER_VALUE = 100_000, 2_000_000, 20
 MOST_LEVELS_IN_A_RULE, DEEPEST_INDENT = 12, 100
 
 
 def readable_tree(model: Model, index: int, depth: int) -> ReadableTree:
-    params, forest = model.summary.params, model.ensemble.forest
+    params = model.summary.params
     if not 0 <= index < model.n_members:
         raise NotFound(
             "member_not_found", f"The model's members are numbered 0 to {model.n_members - 1}."
         )
-    if forest is None or learner_of(params, index) != "tree":
-        raise InvalidInput("not_applicable", f"Member {index} is linear, not a tree.")
-    tree = sum(learner_of(params, earlier) == "tree" for earlier in range(index))
+    members = model.ensemble.members[learner := learner_of(params, index)]
+    if not isinstance(members, TreeMembers):
+        raise InvalidInput("not_applicable", f"Member {index} is {learner}, not a tree.")
+    forest = members.forest
+    tree = sum(learner_of(params, earlier) == learner for earlier in range(index))
     root, end = forest.routes.roots[tree : tree + 2]
     words, weights = forest.routes.nodes[root:end], forest.node_weights(tree)
     splits = unpack(words)
@@ -39,10 +43,8 @@ def readable_tree(model: Model, index: int, depth: int) -> ReadableTree:
             depths += [level + 1] * 2
         check_size(len(shown), len(shown) * forest.width)
     ids = {int(position): number for number, position in enumerate(shown)}
-    values = with_first_class(
-        node_values(forest, words, lefts, weights, shown), model.target.n_classes
-    )
-    predictions = model.labels(values)
+    votes = node_values(forest, words, lefts, weights, shown)
+    values, predictions = with_first_class(votes, model.target.n_classes), model.vote_labels(votes)
 
     nodes, n_values = [], values.size
     for number, position in enumerate(shown):
@@ -58,9 +60,11 @@ def readable_tree(model: Model, index: int, depth: int) -> ReadableTree:
             feature, cut = int(splits.features[position]), int(splits.cuts[position])
             node.missing = "right" if splits.missing_right[position] else "left"
             node.left, node.right = ids.get(lefts[position]), ids.get(lefts[position] + 1)
-            describe_split(node, forest, tree, feature, cut, model.schema.columns[feature])
-            n_values += len(node.levels or ())
-            check_size(len(shown), n_values)
+            describe_split(node, forest, tree, feature, cut, model.features)
+        texts = [node.rule or "", *map(str, [node.prediction, *(node.levels or ())])]
+        # A rule and a prediction are written twice, the second time in `text`.
+        n_values += len(node.levels or ()) + 2 * sum(map(len, texts)) // BYTES_PER_VALUE
+        check_size(len(shown), n_values)
         nodes.append(node)
     return ReadableTree(
         index=index, n_leaves=(len(words) + 1) // 2, nodes=nodes, text=outline(nodes)
@@ -69,7 +73,9 @@ def readable_tree(model: Model, index: int, depth: int) -> ReadableTree:
 
 def check_size(n_nodes: int, n_values: int) -> None:
     if n_nodes > MOST_NODES or n_values > MOST_VALUES:
-        raise InvalidInput("tree_too_large", "The tree is too large to show. Lower `depth`.")
+        raise InvalidInput(
+            "tree_too_large", "The tree is too large to show. Lower `depth`.", "depth"
+        )
 
 
 def node_values(
@@ -98,9 +104,17 @@ def leaves_under(words: np.ndarray, lefts: np.ndarray, position: int) -> np.ndar
 
 
 def describe_split(
-    node: TreeNode, forest: Forest, tree: int, feature: int, cut: int, spec: ColumnSpec
+    node: TreeNode, forest: Forest, tree: int, feature: int, cut: int, features: Features
 ) -> None:
-    node.feature = spec.name
+    spec, part = features.schema.columns[features.columns[feature]], features.parts.get(feature)
+    node.feature = subject = spec.name
+    if part or spec.kind == "text":
+        node.part = features.part_name(feature)
+        subject = f"{node.part.replace('_', ' ')} of {spec.name}"
+    if features.are_words[feature]:
+        node.threshold = 0.5
+        node.rule = f"{spec.name} lacks {json.dumps(node.part, ensure_ascii=False)}"
+        return
     if spec.levels is not None:
         ranks = forest.level_ranks(tree, feature)
         left = np.where(ranks == 0, node.missing == "left", ranks <= cut)
@@ -113,12 +127,14 @@ def describe_split(
     elif cut:
         node.threshold = float(forest.bins.thresholds[forest.bins.starts[feature] + cut - 1])
         test = f"<= {node.threshold:.15g}"
-        if spec.kind == "datetime":
-            test = f"<= {label_of(spec, node.threshold)}"
+        if part:
+            test = f"<= {CYCLES[part].label(node.threshold)}"
+        elif spec.kind == "datetime":
+            test = f"<= {spec.label(node.threshold)}"
     else:
         test = ""
     tests = [test] * bool(test) + ["is missing"] * (node.missing == "left")
-    node.rule = f"{spec.name} {' or '.join(tests)}"
+    node.rule = f"{subject} {' or '.join(tests)}"
 
 
 def outline(nodes: list[TreeNode]) -> str:

@@ -2,12 +2,28 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from service.errors import Notice
 from service.model.params import GridValue, ModelParams, Task
 
 Label = bool | int | float | str
+# The rows that a model's choices were made on.
+Estimate = Literal["oob", "backtest"]
+Method = Literal["permutation", "impurity"]
+
+MEASURES: dict[Method, str] = {
+    "permutation": "How much one member's Brier score or squared error rises when the column is "
+    "shuffled, averaged over members. The whole model's error rises by less, so compare columns "
+    "by `share`.",
+    "impurity": "The column's share of what the trees' splits gained on their training rows.",
+}
+IMPURITY_CAVEAT = Notice(
+    "impurity_bias",
+    "Impurity is measured on training rows, and favours columns with many values even when they "
+    "are noise. To judge a column, use permutation importance.",
+)
 
 
 class Reported(BaseModel):
@@ -20,6 +36,7 @@ class ClassScores(Reported):
     coverage: float | None = Field(description="The share of the class's rows that were scored.")
     precision: float | None
     recall: float | None
+    pr_auc: float | None = Field(None, description="Average precision, against the other classes.")
 
 
 class Scores(Reported):
@@ -29,11 +46,15 @@ class Scores(Reported):
     coverage: float = Field(description="Their share of all rows; OOB skips rows never left out.")
     accuracy: float | None = None
     balanced_accuracy: float | None = None
-    roc_auc: float | None = Field(None, description="Past two classes, the one-vs-rest mean.")
-    pr_auc: float | None = Field(None, description="Average precision, averaged like `roc_auc`.")
+    roc_auc: float | None = Field(None, description="Multiclass: the one-vs-rest mean.")
+    pr_auc: float | None = Field(
+        None,
+        description="Average precision for `positive_class`; multiclass: the mean over classes.",
+    )
+    positive_class: Label | None = Field(None, description="Binary: the class that is looked for.")
     log_loss: float | None = None
     brier: float | None = Field(
-        None, description="Of two classes, on the second; past two, summed over the classes."
+        None, description="Binary: on one class; multiclass: summed over the classes."
     )
     confusion_matrix: list[list[int | float]] | None = Field(
         None, description="[actual][predicted], in the order of `classes`."
@@ -50,18 +71,34 @@ class CrossValidation(Scores):
     folds: list[Scores]
 
 
-class Headline(Reported):
-    """The one OOB score to quote."""
+class Period(Scores):
+    """A later period, predicted from the rows before it."""
 
+    start: Label = Field(description="Its first time, as a date or number.")
+    end: Label = Field(description="Its last time.")
+    n_training_rows: int
+
+
+class Backtest(Scores):
+    """Scores over the later periods together. `r2` is against each period's own mean."""
+
+    folds: list[Period]
+
+
+class Headline(Reported):
+    """The one score to quote."""
+
+    source: Estimate | Literal["holdout"] = Field("oob", description="Its key in `metrics`.")
     metric: Literal["roc_auc", "accuracy", "r2"]
     value: float | None
-    std_error: float | None = Field(description="Over rows, or over groups where there are any.")
+    std_error: float | None = Field(description="Over rows, groups or stretches of time.")
     baseline: float | None
 
 
 class Metrics(Reported):
     oob: Scores | None
     oob_unavailable: str | None = Field(None, description="Why `oob` is null.")
+    backtest: Backtest | None = None
     headline: Headline | None
     baseline: Scores = Field(description="Always predicting the class shares, or the mean.")
     holdout: Scores | None
@@ -75,29 +112,54 @@ class Timings(Reported):
 
 
 class Summary(Reported):
+    name: str | None = None
+    tags: dict[str, str] = {}
+    dataset_name: str | None = None
+    dataset_sha256: str | None = None
     task: Task
     target: str
-    classes: list[Label] | None = Field(description="Sorted; of two, the second is positive.")
-    features: list[str]
+    classes: list[Label] | None = Field(description="Sorted.")
+    positive_class: Label | None = Field(None, description="Binary: the class that is looked for.")
+    threshold: float | None = Field(None, description="Binary: the probability that flags a row.")
+    calibrated: bool = Field(False, description="If not, probabilities are the members' votes.")
+    features: list[str] = Field(description="The columns that a caller sends.")
     n_rows: int = Field(description="The rows that the model was trained on.")
     weight_column: str | None
     group_column: str | None
+    time_column: str | None = Field(None, description="What ordered the backtest's rows.")
+    half_life: float | None = Field(
+        None, description="The age, in days or `time_column`'s units, at which a row counts half."
+    )
     params: ModelParams = Field(description="Every value as resolved.")
     metrics: Metrics
     timings: Timings
     warnings: list[Notice]
 
 
+class PartImportance(Reported):
+    name: str = Field(description="A calendar part, a word, `value` or `length`.")
+    importance: float
+
+
 class Importance(Reported):
     feature: str
     importance: float | None
     std_error: float | None = Field(description="Variation over members; not a test.")
+    share: float = Field(description="Of all columns' importance, with those below 0 taken as 0.")
+    parts: list[PartImportance] | None = Field(
+        None, description="Of a date or a text: its leading calendar parts or words."
+    )
 
 
 class Importances(Reported):
-    method: Literal["permutation", "impurity"]
+    method: Method
     importances: list[Importance] = Field(description="Largest first.")
     warnings: list[Notice] = []
+
+    @computed_field(description="What `importance` is.")  # type: ignore[prop-decorator]
+    @property
+    def measure(self) -> str:
+        return MEASURES[self.method]
 
 
 class OobPoint(Reported):
@@ -106,7 +168,7 @@ class OobPoint(Reported):
     n_estimators: int
     coverage: float
     accuracy: float | None = None
-    roc_auc: float | None = Field(None, description="For two classes.")
+    roc_auc: float | None = Field(None, description="Binary only.")
     log_loss: float | None = None
     brier: float | None = None
     r2: float | None = None
@@ -125,9 +187,11 @@ class RocCurve(Reported):
 
 
 class Roc(Reported):
-    """Of two classes, the second's curve; past two, the mean of the one-vs-rest curves."""
+    """Binary: the positive class's curve. Multiclass: the mean of the one-vs-rest curves."""
 
+    positive_class: Label | None = None
     oob: RocCurve | None
+    backtest: RocCurve | None = None
     holdout: RocCurve | None
     train: RocCurve | None
 
@@ -139,13 +203,14 @@ class ReliabilityBin(Reported):
 
 
 class Reliability(Reported):
-    """OOB probabilities against outcomes: of the second class or, past two, the likeliest."""
+    """Probabilities against outcomes: of the positive class or, if multiclass, the likeliest."""
 
+    positive_class: Label | None = None
     bins: list[ReliabilityBin]
 
 
 class ActualAgainstPredicted(Reported):
-    """Regression: the target's spread within equal-sized bins of the OOB prediction."""
+    """Regression: the target's spread within equal-sized bins of the prediction."""
 
     predicted: list[float]
     actual_mean: list[float]
@@ -157,10 +222,12 @@ class Trial(Reported):
     params: dict[str, GridValue] = Field(description="This trial's values from the grid.")
     min_samples_split: int = Field(description="As resolved.")
     oob: Scores | None
+    backtest: Scores | None = None
     holdout: Scores | None
 
 
 class Sweep(Reported):
+    source: Estimate = Field("oob", description="The trials' scores that chose the best.")
     metric: Literal["roc_auc", "brier", "rmse"]
     best: int = Field(description="An index into `trials`.")
     trials: list[Trial]
@@ -184,9 +251,41 @@ class Variance(Reported):
     n_test_rows: int
 
 
-class Details(Reported):
-    """The findings that each have a route of their own. None where one does not apply."""
+class ThresholdCounts(Reported):
+    """Per threshold, ascending from 0, the positives and the negatives that it flags."""
 
+    thresholds: list[float]
+    hits: list[int | float]
+    false_alarms: list[int | float]
+
+
+class ThresholdPoint(Reported):
+    threshold: float
+    flagged_share: float
+    precision: float | None
+    recall: float
+    lift: float | None = Field(description="Precision over the positive class's share of all rows.")
+    true_positives: int | float
+    false_positives: int | float
+    false_negatives: int | float
+    true_negatives: int | float
+
+
+class Thresholds(Reported):
+    """What each threshold flags among rows that were not trained on, counted by their weights."""
+
+    positive_class: Label
+    threshold: float | None = Field(description="The model's own.")
+    source: Estimate
+    points: list[ThresholdPoint] = Field(description="By threshold, from 0.")
+
+
+class Details(Reported):
+    """The reports that each have a route of their own. None where one does not apply."""
+
+    # Of the reliability, the thresholds, and the actual against the predicted.
+    source: Estimate = "oob"
+    threshold_counts: ThresholdCounts | None = None
     permutation: Importances
     impurity: Importances
     oob_curve: OobCurve
@@ -203,6 +302,7 @@ class Evaluation(Scores):
 
 class PartialDependence(Reported):
     feature: str
+    part: str | None = Field(None, description="The calendar part, or `length` of a text.")
     grid: list[Label] = Field(description="Numbers, dates in ISO 8601, or levels.")
     classes: list[Label] | None
     values: list[list[float]] = Field(description="[grid point][class]; regression has one output.")
@@ -213,8 +313,8 @@ class MemberCurves(Reported):
 
     feature: str
     label: Label | None = Field(
-        description="Whose probability this is: the second class or, past two, the one that peaks "
-        "highest. Null for regression."
+        description="Whose votes these are: the positive class or, if multiclass, the one that "
+        "peaks highest. Null for regression."
     )
     grid: list[Label]
     bagged: list[float]
@@ -230,6 +330,7 @@ class TreeNode(Reported):
     leaf: bool
     rule: str | None = Field(None, description="In words, which rows go left.")
     feature: str | None = None
+    part: str | None = Field(None, description="The calendar part, word or `length` that is split.")
     threshold: float | None = Field(None, description="Values up to this one go left.")
     levels: list[Label] | None = Field(None, description="The levels that go left.")
     missing: Literal["left", "right"] | None = None
@@ -242,3 +343,19 @@ class ReadableTree(Reported):
     n_leaves: int
     nodes: list[TreeNode] = Field(description="The root comes first; `id` is the position.")
     text: str
+
+
+def all_scores(summary: Summary, details: Details) -> list[Scores]:
+    metrics = summary.metrics
+    found = [metrics.oob, metrics.baseline, metrics.holdout, metrics.train, metrics.cv]
+    found += metrics.cv.folds if metrics.cv else []
+    found += [metrics.backtest, *metrics.backtest.folds] if metrics.backtest else []
+    for trial in details.sweep.trials if details.sweep else []:
+        found += [trial.oob, trial.backtest, trial.holdout]
+    return [scores for scores in found if scores is not None]
+
+
+def shares_of(importances: np.ndarray) -> list[float]:
+    gains = np.nan_to_num(importances).clip(0)
+    gains = gains / (gains.max(initial=0) or 1)
+    return (gains / (gains.sum() or 1)).tolist()

@@ -7,10 +7,36 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from service.errors import InvalidInput, Notice
-from service.model.params import GridValue, ModelParams, Task, count_members
+from service.model.features import Features
+from service.model.params import GridValue, Learner, ModelParams, Task, count_members, learners_in
 from service.settings import Settings
 from service.tabular.names import Names, quoted
 from service.training.request import JobSpec, Params
+
+# The params that only some learners read.
+OWN_PARAMS: dict[Learner, tuple[str, ...]] = {
+    "tree": ("criterion", "max_depth", "min_samples_split", "min_samples_leaf"),
+    "linear": ("degree", "alpha"),
+}
+
+
+class FeatureDraw(NamedTuple):
+    """What a split draws from. A text's words have a pool of their own beside other columns."""
+
+    n_features: int  # those that `max_features` counts
+    max_words: int = 0  # how many a split draws from the second pool
+    of_words: bool = False  # there is nothing but text, which is then the only pool
+
+
+def draw_of(features: Features) -> FeatureDraw:
+    if features.n_of_text == len(features):
+        return FeatureDraw(len(features), of_words=True)
+    return FeatureDraw(len(features) - features.n_of_text, math.isqrt(features.n_of_text))
+
+
+def setting_of(params: ModelParams) -> str:
+    """Params that agree in this grow the same members, and differ only in how many."""
+    return params.model_dump_json(exclude={"n_estimators"})
 
 
 class Candidate(NamedTuple):
@@ -21,7 +47,7 @@ class Candidate(NamedTuple):
 
 
 def candidates_of(
-    request: JobSpec, task: Task, n_features: int, settings: Settings
+    request: JobSpec, task: Task, draw: FeatureDraw, settings: Settings
 ) -> list[Candidate]:
     grid = request.grid or {}
     if request.grid is not None:
@@ -29,8 +55,22 @@ def candidates_of(
     candidates = []
     for values in itertools.product(*grid.values()):
         grid_values = dict(zip(grid, values, strict=True))
-        params = overridden(request.params, grid_values)
-        candidates.append(Candidate(grid_values, resolve(params, task, n_features, settings)))
+        try:
+            params = overridden(request.params, grid_values)
+            if params.n_estimators > settings.max_members:
+                raise InvalidInput(
+                    "too_many_members",
+                    f"`n_estimators` is {params.n_estimators:,}; the limit is "
+                    f"{settings.max_members:,} (FOREST_MAX_MEMBERS).",
+                    "params.n_estimators",
+                )
+            candidates.append(Candidate(grid_values, resolve(params, task, draw)))
+        except InvalidInput as error:
+            fields = [
+                f"grid.{name}" if (name := field.removeprefix("params.")) in grid else field
+                for field in error.fields
+            ]
+            raise InvalidInput(error.code, error.detail, *fields) from None
     return candidates
 
 
@@ -40,15 +80,20 @@ def check_grid(grid: dict[str, list[GridValue]], settings: Settings) -> None:
             nearest = Names(Params.model_fields).nearest(name)
             known = f"The params are {', '.join(Params.model_fields)}."
             hint = f"Did you mean {quoted(nearest)}?" if nearest else known
-            raise InvalidInput("invalid_grid", f"The grid names no param: {quoted(name)}. {hint}")
+            raise InvalidInput(
+                "invalid_grid", f"The grid names no param: {quoted(name)}. {hint}", "grid"
+            )
     n_trials = math.prod(len(values) for values in grid.values())
     if not grid or not n_trials:
-        raise InvalidInput("invalid_grid", "The grid needs a param, and a value for each param.")
+        raise InvalidInput(
+            "invalid_grid", "The grid needs a param, and a value for each param.", "grid"
+        )
     if n_trials > settings.max_grid_trials:
         raise InvalidInput(
             "too_many_trials",
             f"The grid has {n_trials:,} trials; the limit is {settings.max_grid_trials:,} "
             "(FOREST_MAX_GRID_TRIALS). List fewer values.",
+            "grid",
         )
 
 
@@ -65,19 +110,23 @@ def overridden(params: ModelParams, grid_values: dict[str, GridValue]) -> ModelP
         place = error.errors()[0]["loc"][:1]
         complaints = [each["msg"] for each in error.errors() if each["loc"][:1] == place]
         message = "; or: ".join(dict.fromkeys(complaints)).removeprefix("Value error, ")
-        what = f"{place[0]} {quoted(grid_values.get(str(place[0])))}" if place else "a trial"
+        what = f"`{place[0]}` {quoted(grid_values.get(str(place[0])))}" if place else "a trial"
         raise InvalidInput(
-            "invalid_grid", f"In the grid, {what} is not valid: {message}."
+            "invalid_grid",
+            f"In the grid, {what} is not valid: {message}.",
+            f"grid.{place[0]}" if place else "grid",
         ) from None
 
 
-def resolve(params: ModelParams, task: Task, n_features: int, settings: Settings) -> ModelParams:
+def resolve(params: ModelParams, task: Task, draw: FeatureDraw) -> ModelParams:
     """Fill in every default but `min_samples_split: auto`, which takes trees to settle."""
     classes = task == "classification"
     criterion = params.criterion or ("gini" if classes else "squared_error")
     if classes == (criterion == "squared_error"):
         fitting = "'gini' or 'entropy'" if classes else "'squared_error'"
-        raise InvalidInput("invalid_param", f"For {task}, criterion must be {fitting}.")
+        raise InvalidInput(
+            "invalid_param", f"For {task}, `criterion` must be {fitting}.", "params.criterion"
+        )
     unfit = {
         "class_weight": params.class_weight is not None,
         "stratify": params.stratify,
@@ -86,18 +135,14 @@ def resolve(params: ModelParams, task: Task, n_features: int, settings: Settings
     if not classes and any(unfit.values()):
         name = next(name for name, given in unfit.items() if given)
         raise InvalidInput(
-            "invalid_param", f"{name} applies to classes, and this job is a regression. Drop it."
+            "invalid_param",
+            f"`{name}` applies to classes, and this job is a regression. Drop it.",
+            f"params.{name}",
         )
-    if params.n_estimators > settings.max_members:
-        raise InvalidInput(
-            "too_many_members",
-            f"n_estimators is {params.n_estimators:,}; the limit is {settings.max_members:,} "
-            "(FOREST_MAX_MEMBERS).",
-        )
-    n_drawn = count_features(params, task, n_features)
+    n_drawn = count_features(params, task, draw)
     resolved = {
         "criterion": criterion,
-        "max_features": n_drawn if draws_features(params) else n_features,
+        "max_features": n_drawn if draws_features(params) else draw.n_features,
         "max_features_fraction": None,
         "alpha": float(classes) if params.alpha is None else params.alpha,
     }
@@ -109,11 +154,14 @@ def draws_features(params: ModelParams) -> bool:
     return count_members(params, "tree") > 0 or params.feature_sampling == "tree"
 
 
-def count_features(params: ModelParams, task: Task, n_features: int) -> int:
+def count_features(params: ModelParams, task: Task, draw: FeatureDraw) -> int:
+    n_features = draw.n_features
     if params.max_features_fraction is not None:
         # The small addition keeps 0.29 of 100 from falling to 28.
         return max(1, int(params.max_features_fraction * n_features + 1e-9))
-    wanted = params.max_features or ("sqrt" if task == "classification" else "half")
+    wanted = params.max_features or (
+        "sqrt" if task == "classification" or draw.of_words else "half"
+    )
     if isinstance(wanted, str):
         counts = {
             "sqrt": math.isqrt(n_features),
@@ -123,23 +171,39 @@ def count_features(params: ModelParams, task: Task, n_features: int) -> int:
             "all": n_features,
         }
         return max(1, counts[wanted])
-    if wanted > n_features:
-        raise InvalidInput(
-            "invalid_param",
-            f"max_features is {wanted}, but the job has {n_features} features. "
-            "Give a smaller count, or 'all'.",
-        )
-    return wanted
+    return min(wanted, n_features)
 
 
-def unused_params(request: JobSpec, candidates: list[Candidate]) -> list[Notice]:
+def check_feature_counts(request: JobSpec, most_features: int) -> None:
+    """Against the most that the columns could expand to. A count past what they do is lowered."""
+    grid = request.grid or {}
+    for wanted in grid.get("max_features", [request.params.max_features]):
+        if isinstance(wanted, int) and wanted > most_features:
+            raise InvalidInput(
+                "invalid_param",
+                f"`max_features` is {wanted}, but the job has {most_features} features. "
+                "Give a smaller count, or 'all'.",
+                "grid.max_features" if "max_features" in grid else "params.max_features",
+            )
+
+
+def unused_params(request: JobSpec, candidates: list[Candidate], task: Task) -> list[Notice]:
     """Params that were asked for, and that no member of any trial reads."""
     everything = [candidate.params for candidate in candidates]
+    learners = {learner for params in everything for learner in learners_in(params)}
+    defaults = resolve(ModelParams(), task, FeatureDraw(1))
     messages = []
-    if not any(count_members(params, "linear") for params in everything) and any(
-        params.degree > 1 for params in everything
-    ):
-        messages.append('degree has no effect on trees. For polynomials, set learners ["linear"].')
+    for name in dict.fromkeys(name for names in OWN_PARAMS.values() for name in names):
+        readers = [learner for learner, names in OWN_PARAMS.items() if name in names]
+        asked = any(getattr(params, name) != getattr(defaults, name) for params in everything)
+        # A model's resolved params have a node size of 2, and may be sent back.
+        if name == "min_samples_split":
+            asked = any(params.min_samples_split not in ("auto", 2) for params in everything)
+        if asked and learners.isdisjoint(readers):
+            messages.append(
+                f"`{name}` has no effect on {' or '.join(sorted(learners))} members. "
+                f"It applies when `learners` has {' or '.join(map(quoted, readers))}."
+            )
     limits_features = (
         request.params.max_features not in (None, "all", everything[0].max_features)
         or request.params.max_features_fraction not in (None, 1)
@@ -148,6 +212,6 @@ def unused_params(request: JobSpec, candidates: list[Candidate]) -> list[Notice]
     if limits_features and not any(map(draws_features, everything)):
         messages.append(
             "Linear members have no splits, so they used every feature. "
-            "For max_features to apply, set feature_sampling to 'tree'."
+            "For `max_features` to apply, set `feature_sampling` to 'tree'."
         )
     return [Notice("unused_param", message) for message in messages]

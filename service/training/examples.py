@@ -10,23 +10,26 @@ from service.errors import InvalidInput, Notice
 from service.forest.sampling import rarest_class_of_units
 from service.model.params import ModelParams
 from service.model.reports import Label
-from service.model.target import Target, rows_with_target, values_of
+from service.model.target import Target
 from service.tabular.encoding.encoder import Encoder
 from service.tabular.names import Names, listed, quoted
 from service.tabular.parsing.levels import spelled
 from service.tabular.table import StoredTable, Table
+from service.training.target import rows_with_target, values_of
 
 # Sums and products of weights must neither overflow nor vanish. The second is a share of the most.
 HEAVIEST_WEIGHT, NEGLIGIBLE_WEIGHT = 1e100, 1e-30
 
 
 class Examples(NamedTuple):
-    matrix: np.ndarray  # float64 (rows, features)
+    matrix: np.ndarray  # float64 (rows, columns), as the encoder gives it
     targets: np.ndarray  # float64: numbers, or class codes
     weights: np.ndarray  # float64: none is above 1
     groups: np.ndarray | None  # codes from 0, with no gaps
     positions: np.ndarray  # each row's place in its dataset
     weight_scale: float = 1.0  # a power of two, which takes the weights back to the user's units
+    times: np.ndarray | None = None  # float64: what orders the rows; NaN where unknown
+    recency: np.ndarray | None = None  # float64: a factor on each row's part in the loss alone
 
     @property
     def n_rows(self) -> int:
@@ -50,6 +53,15 @@ class Examples(NamedTuple):
             weights=self.weights[chosen],
             groups=groups,
             positions=self.positions[chosen],
+            times=None if self.times is None else self.times[chosen],
+            recency=None if self.recency is None else self.recency[chosen],
+        )
+
+    def to_score(self, rows: slice | np.ndarray) -> "Examples":
+        """Those rows' targets and weights alone."""
+        targets, weights, positions = self.targets[rows], self.weights[rows], self.positions[rows]
+        return Examples(
+            np.empty((len(targets), 0)), targets, weights, None, positions, self.weight_scale
         )
 
 
@@ -86,13 +98,16 @@ def refuse_missing(column: pl.Series, name: str, positions: np.ndarray, role: st
             f"invalid_{role}s",
             f"The {role} column {quoted(name)} is empty in {column.null_count():,} of its "
             f"rows, first in row {row:,}. Give every row a {role}.",
+            f"{role}_column",
         )
 
 
 def read_weights(column: pl.Series, column_name: str, positions: np.ndarray) -> np.ndarray:
     name = quoted(column_name)
     if not column.dtype.is_numeric():
-        raise InvalidInput("invalid_weights", f"The weight column {name} must hold numbers.")
+        raise InvalidInput(
+            "invalid_weights", f"The weight column {name} must hold numbers.", "weight_column"
+        )
     refuse_missing(column, column_name, positions, "weight")
     weights = column.cast(pl.Float64).to_numpy()
     if weights.min() < 0:
@@ -100,20 +115,31 @@ def read_weights(column: pl.Series, column_name: str, positions: np.ndarray) -> 
         raise InvalidInput(
             "invalid_weights",
             f"The weight column {name} is negative in row {row:,}. Weights must be 0 or more.",
+            "weight_column",
         )
     if weights.max() == 0:
-        raise InvalidInput("invalid_weights", f"Every weight in {name} is 0. Some must be more.")
+        raise InvalidInput(
+            "invalid_weights", f"Every weight in {name} is 0. Some must be more.", "weight_column"
+        )
     if weights.max() > HEAVIEST_WEIGHT:
         raise InvalidInput(
             "invalid_weights",
             f"The weight column {name} holds numbers beyond {HEAVIEST_WEIGHT:g}. Rescale it: "
             "only the weights' ratios matter.",
+            "weight_column",
         )
     return weights
 
 
+def recency_of(times: np.ndarray, half_life: float | None) -> np.ndarray:
+    """1 for the latest row, halving with each half-life before it. An unknown time counts half."""
+    if not half_life:
+        return np.ones(len(times))
+    return np.exp2(-np.nan_to_num((np.nanmax(times) - times) / half_life, nan=1.0))
+
+
 def loss_weights(examples: Examples, target: Target, params: ModelParams) -> np.ndarray:
-    """Each row's own weight, times its class's."""
+    """Each row's own weight, times its class's and its recency."""
     weights = examples.weights
     if params.class_weight is not None:
         codes = examples.targets.astype(np.intp)
@@ -123,10 +149,14 @@ def loss_weights(examples: Examples, target: Target, params: ModelParams) -> np.
             totals = np.bincount(codes, weights)
             factors = 1 / np.where(totals > 0, totals, np.inf)
         weights = weights * factors[codes]
+    if examples.recency is not None:
+        weights = weights * examples.recency
     if not weights.any():
         raise InvalidInput(
             "invalid_weights",
-            "Every row to be trained on weighs 0. Check weight_column and class_weight.",
+            "Every row to be trained on weighs 0. Check `weight_column` and `class_weight`.",
+            "weight_column",
+            "params.class_weight",
         )
     return normalised(weights)
 
@@ -139,8 +169,9 @@ def class_factors(target: Target, class_weight: dict[str, float]) -> np.ndarray:
             classes: list[Label] = target.classes or []
             raise InvalidInput(
                 "invalid_param",
-                f"class_weight names {quoted(spelling)}, which is not a class of "
+                f"`class_weight` names {quoted(spelling)}, which is not a class of "
                 f"{quoted(target.name)}: {listed([spelled(label) for label in classes])}.",
+                "params.class_weight",
             )
         factors[code] = weight
     return factors / (factors.max() or 1)
@@ -177,12 +208,14 @@ def examples_to_score(
 ) -> tuple[Examples, float, list[Notice]]:
     """Another dataset's rows as the model reads them, and the share of them that can be scored."""
     names = Names(column.name for column in dataset.columns)
+    field = "holdout_dataset_id" if role == "holdout" else "dataset_id"
     for name in (target.name, *features):
         if names.find(name) is None:
             raise InvalidInput(
                 "unknown_column",
                 f"The {role} rows have no column {quoted(name)}, which scoring needs. "
                 f"{names.suggest(name)}",
+                field,
             )
     target_name = dataset.column(target.name).name
     warnings = []
@@ -195,7 +228,9 @@ def examples_to_score(
     table, positions, missing = rows_with_target(table, target_name, role)
     if not table.n_rows:
         raise InvalidInput(
-            "invalid_target", f"None of the {role} rows has a {quoted(target.name)} to score."
+            "invalid_target",
+            f"None of the {role} rows has a {quoted(target.name)} to score.",
+            field,
         )
     matrix, unseen = encoder.encode_table(table)
     examples = examples_of(table, positions, matrix, target, weight_name, None)
@@ -208,7 +243,7 @@ def examples_to_score(
             f"{listed(map(quoted, strangers.cast(pl.String).unique(maintain_order=True)))}."
         )
         if not examples.weights[known].any():
-            raise InvalidInput("invalid_target", message)
+            raise InvalidInput("invalid_target", message, field)
         warnings.append(Notice("unknown_class", f"{message} They are not in the scores."))
         examples = examples.take(known)
     return examples, float(known.mean()), [*warnings, *missing, *unseen]

@@ -1,67 +1,66 @@
 """Fits a regression's intervals to the residuals of rows that were not trained on."""
 
+import math
+
 import numpy as np
 
-from service.forest.bagging import MemberParams, TrainingData, draw_member, grow_member, tree_votes
+from service.forest.bagging import MemberParams
 from service.forest.forest import Forest
 from service.forest.growing.criteria import SQUARED_ERROR
 from service.forest.growing.splitting import TreeParams
 from service.forest.sampling import population_of, sample_sizes
-from service.forest.trees import Trees
-from service.forest.votes import Votes, VoteSums
+from service.forest.votes import VoteSums
+from service.model.ensemble import TreeMembers
 from service.model.intervals import CHANCES, LEAST_ROWS, LOG_ODDS, IntervalModel
-from service.model.params import LARGEST_COUNT
-from service.threads import on_threads
+from service.model.params import DEEPEST_TREE
+from service.training.assessment.scores import outputs_of
+from service.training.candidates import draw_of
 from service.training.examples import normalised
 from service.training.fitting import Fitter
+from service.training.pilots import grow_pilots
+from service.training.selection import Fit
 
 N_TREES, MOST_SAMPLED_ROWS, LEAST_LEAF = 24, 10_000, 15
-MOST_CALIBRATION_ROWS = 30_000
+MOST_MEASURED_ROWS = 30_000
 
 
-def fit_intervals(
-    fitter: Fitter, base: TrainingData, oob: VoteSums, seed: int
-) -> IntervalModel | None:
-    """None if too few rows have an OOB prediction."""
-    examples = fitter.examples
-    weights = normalised(examples.weights) * (oob.counts > 0)
-    rows = np.flatnonzero(weights)
+def fit_intervals(fitter: Fitter, fit: Fit) -> IntervalModel | None:
+    """From the residuals of the leading estimate. None if too few rows have one."""
+    votes, examples, _ = fit.leading
+    weights = normalised(examples.weights) * (votes.counts > 0)
+    rows, seed = np.flatnonzero(weights), fit.params.random_state
     if len(rows) < LEAST_ROWS:
         return None
-    residuals = np.nan_to_num(examples.targets - oob.means()[:, 0])
+    residuals = examples.targets - outputs_of(votes, fit.output)[:, 0]
+    residuals[weights == 0] = 0
+    # A backtest's groups are stretches of time, so each size is predicted from other stretches.
     population = population_of(weights, None, examples.groups, False)
-    data = base._replace(targets=np.abs(residuals), weights=weights, population=population)
-    n_features = data.binned.n_features
+    data = fitter.data_for(weights)._replace(targets=np.abs(residuals), population=population)
+    draw = draw_of(fitter.features)
+    n_drawn = math.isqrt(draw.n_features) if draw.of_words else -(-draw.n_features // 3)
     tree_params = TreeParams(
-        SQUARED_ERROR, 0, -(-n_features // 3), False, LARGEST_COUNT, 2, LEAST_LEAF, hard=False
-    )
+        SQUARED_ERROR, 0, n_drawn, False, DEEPEST_TREE, 2, LEAST_LEAF, hard=False
+    )._replace(first_word=draw.n_features, max_words=draw.max_words)
     sizes = sample_sizes(population, min(0.5, MOST_SAMPLED_ROWS / len(rows)))
     member_params = MemberParams(seed, sizes, False, 0, tree_params)
-    calibrating = np.zeros(examples.n_rows, np.bool_)
-    calibrating[np.random.default_rng(seed).permutation(rows)[:MOST_CALIBRATION_ROWS]] = True
+    measured = np.zeros(examples.n_rows, np.bool_)
+    measured[np.random.default_rng(seed).permutation(rows)[:MOST_MEASURED_ROWS]] = True
+    pilots = grow_pilots(
+        fitter, data, member_params, range(N_TREES), lambda left_out: left_out[measured[left_out]]
+    )
 
-    def grow(index: int) -> tuple[Trees, Votes]:
-        # Counting down from the top keeps these samples apart from the members' own.
-        with data.workspaces.borrow() as workspace:
-            draw = draw_member(workspace, data, member_params, LARGEST_COUNT - index)
-            tree = grow_member(workspace, data, member_params, draw).tree
-        left_out = draw.sample.left_out
-        question = data.binned.by_row, left_out[calibrating[left_out]]
-        return tree, tree_votes(data, tree, [question])[0]
-
-    trees, vote_sums = [], VoteSums.empty(examples.n_rows, 1)
-    for tree, votes in on_threads(grow, range(N_TREES), fitter.threads):
-        trees.append(tree)
-        vote_sums.add(votes)
-        fitter.context.checkpoint()
-    rows = np.flatnonzero(vote_sums.counts)
+    predicted = VoteSums.empty(examples.n_rows, 1)
+    for pilot in pilots:
+        predicted.add(pilot.votes)
+    rows = np.flatnonzero(predicted.counts)
     if len(rows) < LEAST_ROWS:
         return None
-    floor = 0.01 * float(np.average(data.targets, weights=weights))
-    scales = vote_sums.means()[rows, 0] + floor
-    ratios = residuals[rows] / np.where(scales > 0, scales, 1.0)
-    forest = Forest.join(trees, data.binned.bins, 0)
-    return IntervalModel(forest, floor, weighted_quantiles(ratios, weights[rows]))
+    padding = 0.01 * float(np.average(data.targets, weights=weights))
+    scales = predicted.means()[rows, 0] + padding
+    ratios = weighted_quantiles(residuals[rows] / np.where(scales > 0, scales, 1.0), weights[rows])
+    forest = Forest.join([pilot.member.fitted.tree for pilot in pilots], fitter.binned.bins, 0)
+    never_negative = bool(examples.targets[examples.weights > 0].min() >= 0)
+    return IntervalModel(TreeMembers(forest, fitter.features), padding, ratios, never_negative)
 
 
 def weighted_quantiles(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -1,90 +1,61 @@
-"""Fits members of either kind. This is the piece of work that threads or a cluster run."""
+"""Fits a model's members, whatever their learners, and joins them."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from typing import Any
 
-import numpy as np
-
-from service.forest.bagging import (
-    MemberParams,
-    TrainingData,
-    Workspace,
-    draw_member,
-    grow_member,
-    tree_votes,
-)
-from service.forest.growing.grower import Grown
-from service.forest.trees import dense_outputs
-from service.forest.votes import Votes
-from service.model.linear import Linear, Terms, fit_coefficients
-from service.model.params import ModelParams, learner_of
+from service.errors import InvalidInput
+from service.forest.votes import VoteSums
+from service.model.ensemble import Ensemble
+from service.model.params import Learner, ModelParams, learner_of, learners_in
+from service.settings import Settings
+from service.training.fitting import Fitter, Member, MemberResult
+from service.training.learners import LEARNERS
 
 
-class SharedData(NamedTuple):
-    """What every member reads: the training rows, and any rows kept aside for it to predict."""
-
-    data: TrainingData
-    aside_ranks: np.ndarray
-    matrix: np.ndarray | None  # these two only where there are linear members
-    aside_matrix: np.ndarray | None
+def indexes_of(params: ModelParams, learner: Learner) -> list[int]:
+    return [i for i in range(params.n_estimators) if learner_of(params, i) == learner]
 
 
-class MemberBatch(NamedTuple):
-    """Which members to fit."""
-
-    indexes: range
-    params: ModelParams
-    member_params: MemberParams
-    terms: Terms | None  # for linear members
-
-
-class Member(NamedTuple):
-    fitted: Grown | Linear
-    probe: np.ndarray  # int32: some of its OOB rows, in random order
-
-
-class MemberResult(NamedTuple):
-    member: Member
-    oob: Votes
-    aside: Votes
+def fit_members(fitter: Fitter, params: ModelParams) -> Iterator[MemberResult]:
+    """In order. `min_samples_split` must be settled."""
+    with ExitStack() as stack:
+        results: dict[Learner, Any] = {}
+        for learner in learners_in(params):
+            results[learner] = LEARNERS[learner].fit(fitter, params, indexes_of(params, learner))
+            stack.enter_context(closing(results[learner]))
+        for index in range(params.n_estimators):
+            result = next(results[learner_of(params, index)])
+            fitter.context.tick()
+            yield result
 
 
-def fit_members(shared: SharedData, order: MemberBatch) -> list[MemberResult]:
-    with shared.data.workspaces.borrow() as workspace:
-        return [fit_member(workspace, shared, order, index) for index in order.indexes]
+def sum_votes(fitter: Fitter, params: ModelParams) -> tuple[VoteSums, VoteSums]:
+    """For the OOB rows and the rows kept aside, of members that are not kept."""
+    oob = VoteSums.empty(fitter.examples.n_rows, fitter.width)
+    aside = VoteSums.empty(len(fitter.aside_matrix), fitter.width)
+    for result in fit_members(fitter, params):
+        oob.add(result.oob)
+        aside.add(result.aside)
+    return oob, aside
 
 
-def fit_member(
-    workspace: Workspace, shared: SharedData, order: MemberBatch, index: int
-) -> MemberResult:
-    data, tree_params = shared.data, order.member_params.tree_params
-    draw = draw_member(workspace, data, order.member_params, index)
-    rows, weights, targets, left_out, probe = draw.sample
-    aside = np.arange(len(shared.aside_ranks), dtype=np.int32)
-    fitted: Grown | Linear
-    if learner_of(order.params, index) == "tree":
-        fitted = grow_member(workspace, data, order.member_params, draw)
-        questions = [(data.binned.by_row, left_out), (shared.aside_ranks, aside)]
-        votes = tree_votes(data, fitted.tree, questions)
-    else:
-        assert order.terms and shared.matrix is not None and shared.aside_matrix is not None
-        weights = weights / data.weights[data.weights > 0].mean()
-        coefficients = fit_coefficients(
-            order.terms,
-            shared.matrix[rows],
-            targets,
-            weights,
-            draw.features,
-            tree_params.n_classes,
-            order.params.alpha or 0.0,
+def ensemble_of(fitter: Fitter, params: ModelParams, members: list[Member]) -> Ensemble:
+    joined = {
+        learner: LEARNERS[learner].join(
+            fitter, [members[index].fitted for index in indexes_of(params, learner)]
         )
-        fitted = Linear(order.terms, coefficients[None], tree_params.hard)
-        votes = [
-            linear_votes(fitted, shared.matrix[left_out], left_out),
-            linear_votes(fitted, shared.aside_matrix, aside),
-        ]
-    return MemberResult(Member(fitted, probe), *votes)
+        for learner in learners_in(params)
+    }
+    return Ensemble(params, joined)
 
 
-def linear_votes(member: Linear, matrix: np.ndarray, rows: np.ndarray) -> Votes:
-    outputs = dense_outputs(member.each_member(matrix)[:, 0])
-    return Votes(rows, np.arange(len(rows), dtype=np.int32), outputs)
+def check_model_size(n_bytes: int, settings: Settings) -> None:
+    if n_bytes > settings.max_model_bytes:
+        raise InvalidInput(
+            "model_too_large",
+            f"The model would pass the limit of {settings.max_model_bytes:,} bytes "
+            "(FOREST_MAX_MODEL_BYTES). Lower `n_estimators`, or raise `min_samples_split`.",
+            "params.n_estimators",
+            "params.min_samples_split",
+        )

@@ -5,24 +5,36 @@ from typing import NamedTuple
 import numpy as np
 
 from service.errors import InvalidInput, Notice
+from service.model.calendar import CYCLES
 from service.model.features import n_levels_of
 from service.model.params import Task, count_members
-from service.model.target import Target, rows_with_target, target_of, task_for
+from service.model.target import Target
 from service.settings import Settings
+from service.tabular.columns import Column
 from service.tabular.encoding.encoder import Encoder
-from service.tabular.encoding.schema import Schema
+from service.tabular.encoding.schema import ColumnSpec, Schema
 from service.tabular.names import listed, quoted
+from service.tabular.parsing.words import MOST_WORDS
 from service.tabular.table import StoredTable
-from service.training.candidates import Candidate, candidates_of, unused_params
+from service.training.candidates import (
+    Candidate,
+    FeatureDraw,
+    candidates_of,
+    check_feature_counts,
+    unused_params,
+)
+from service.training.dated.time_column import Split, periods_of, start_of_latest, times_for
 from service.training.examples import (
     Examples,
     evenly_chosen,
     examples_of,
     examples_to_score,
+    loss_weights,
     shuffled_units,
 )
 from service.training.feasibility import check_feasible, check_room_for_votes
 from service.training.request import JobSpec
+from service.training.target import positive_of, rows_with_target, target_of, task_for
 
 HOLDOUT_DRAW = 1
 
@@ -33,55 +45,144 @@ class Plan(NamedTuple):
     features: list[str]
     weight_column: str | None
     group_column: str | None
-    candidates: list[Candidate]
+    candidates: list[Candidate]  # as if each column were one feature
     warnings: list[Notice]
 
 
 class Prepared(NamedTuple):
     target: Target
+    positive: int
     schema: Schema
-    training: Examples
+    examples: Examples  # with any rows that `holdout_fraction` will set aside
+    time_spec: ColumnSpec | None
     holdout: Examples | None
     holdout_coverage: float
     warnings: list[Notice]
+
+    def split(self, request: JobSpec, by_time: bool) -> tuple[Examples, Examples | None]:
+        """The training rows, and the holdout."""
+        if request.holdout_fraction is None:
+            return self.examples, self.holdout
+        choose = latest_rows if by_time else random_rows
+        aside = choose(self.examples, self.target, request)
+        training, holdout = self.examples.take(~aside), self.examples.take(aside)
+        if not (training.weights.any() and holdout.weights.any()):
+            raise InvalidInput(
+                "too_few_rows",
+                "One side of the holdout would get no row that weighs more than 0. "
+                "Change `holdout_fraction`.",
+                "holdout_fraction",
+            )
+        return training, holdout
+
+    def periods(self, request: JobSpec, training: Examples, required: bool = False) -> list[Split]:
+        """The backtest's. There are none if the rows have no order in time."""
+        if self.time_spec is None or training.times is None:
+            return []
+        weights = loss_weights(training, self.target, request.params)
+        periods = periods_of(training.times, weights, self.time_spec, request)
+        if request.horizon_days is not None and len(periods) < request.backtest_folds:
+            raise InvalidInput(
+                "too_few_rows",
+                f"{quoted(self.time_spec.name)} does not hold {request.backtest_folds} periods of "
+                f"{request.horizon_days:g} days that each have rows, and rows before them. "
+                "Change `horizon_days`, or lower `backtest_folds`.",
+                "horizon_days",
+                "backtest_folds",
+            )
+        if not periods and (required or request.leading == "time"):
+            raise InvalidInput(
+                "too_few_rows",
+                f"{quoted(self.time_spec.name)} has too few distinct values to part earlier rows "
+                "from later ones. Name another `time_column`, or set `validation` to 'oob'.",
+                "time_column",
+                "validation",
+            )
+        return periods
 
 
 def check_job(
     request: JobSpec, dataset: StoredTable, holdout: StoredTable | None, settings: Settings
 ) -> None:
     """Raise InvalidInput for whatever would fail the job. Features are read only if they matter."""
+    dataset = as_asked(request, dataset)
     plan = plan_job(request, dataset, settings)
     linear = any(count_members(candidate.params, "linear") for candidate in plan.candidates)
     if holdout is None and not linear:
         plan = plan._replace(features=[])
-    prepare(request, plan, dataset, holdout, settings)
+    prepared = prepare(request, plan, dataset, holdout)
+    training, aside = prepared.split(request, by_time=request.leading == "time")
+    check_rows(request, plan, prepared, training, aside, settings)
+
+
+def check_rows(
+    request: JobSpec,
+    plan: Plan,
+    prepared: Prepared,
+    training: Examples,
+    aside: Examples | None,
+    settings: Settings,
+) -> None:
+    prepared.periods(request, training)
+    if aside is not None:
+        check_room_for_votes(aside.n_rows, prepared.target, settings)
+    n_levels = n_levels_of(prepared.schema)
+    check_feasible(request, plan.candidates, prepared.target, n_levels, training, settings)
+
+
+def as_asked(request: JobSpec, dataset: StoredTable) -> StoredTable:
+    return dataset.with_kinds(request.kinds) if request.kinds else dataset
+
+
+def column_for(dataset: StoredTable, name: str, field: str) -> Column:
+    try:
+        return dataset.column(name)
+    except InvalidInput as error:
+        raise InvalidInput(error.code, error.detail, field) from None
 
 
 def plan_job(request: JobSpec, dataset: StoredTable, settings: Settings) -> Plan:
-    target = dataset.column(request.target)
-    weight, group = (
-        None if name is None else dataset.column(name).name
-        for name in (request.weight_column, request.group_column)
-    )
+    target = column_for(dataset, request.target, "target")
+    named = {
+        role: column_for(dataset, name, role).name
+        for role in ("target", "weight_column", "group_column", "time_column")
+        if (name := getattr(request, role)) is not None
+    }
     roles: dict[str, str] = {}
-    for role, name in (("target", target.name), ("weight_column", weight), ("group_column", group)):
-        if name in roles:
+    for role, name in named.items():
+        if name in roles and (roles[name], role) != ("group_column", "time_column"):
             raise InvalidInput(
-                "column_used_twice", f"{quoted(name)} cannot be both {roles[name]} and {role}."
+                "column_used_twice",
+                f"{quoted(name)} cannot be both `{roles[name]}` and `{role}`.",
+                role,
+                roles[name],
             )
-        if name is not None:
+        if role != "time_column":  # which is a feature too
             roles[name] = role
     task = task_for(target, request.task, dataset.n_rows, settings)
+    for field in ("positive_class", "decision"):
+        if getattr(request, field) is not None and (task == "regression" or target.n_distinct > 2):
+            held = "is a regression" if task == "regression" else f"has {target.n_distinct:,}"
+            raise InvalidInput(
+                "invalid_param",
+                f"`{field}` is for two classes, and this job {held}. Drop it.",
+                field,
+            )
     features, warnings = choose_features(request, dataset, roles)
-    candidates = candidates_of(request, task, len(features), settings)
-    warnings += unused_params(request, candidates)
+    chosen = set(features)
+    kinds = [column.kind for column in dataset.columns if column.name in chosen]
+    most = len(kinds) + len(CYCLES) * kinds.count("datetime") + MOST_WORDS * kinds.count("text")
+    candidates = candidates_of(request, task, FeatureDraw(len(features)), settings)
+    check_feature_counts(request, most)
+    warnings += unused_params(request, candidates, task)
+    weight, group = named.get("weight_column"), named.get("group_column")
     return Plan(task, target.name, features, weight, group, candidates, warnings)
 
 
 def choose_features(
     request: JobSpec, dataset: StoredTable, roles: dict[str, str]
 ) -> tuple[list[str], list[Notice]]:
-    excluded = {dataset.column(name).name for name in request.exclude or ()}
+    excluded = {column_for(dataset, name, "exclude").name for name in request.exclude or ()}
     identifiers = []
     if request.features is None:
         free = [column for column in dataset.columns if column.name not in roles]
@@ -89,11 +190,14 @@ def choose_features(
         identifiers = [column.name for column in free if column.identifier]
         features = [column.name for column in free if not column.identifier]
     else:
-        named = dict.fromkeys(dataset.column(name).name for name in request.features)
+        named = dict.fromkeys(
+            column_for(dataset, name, "features").name for name in request.features
+        )
         for name in named.keys() & roles.keys():
             raise InvalidInput(
                 "column_used_twice",
-                f"{quoted(name)} is the {roles[name]}, so it cannot be in features too.",
+                f"{quoted(name)} is the `{roles[name]}`, so it cannot be in `features` too.",
+                "features",
             )
         features = [name for name in named if name not in excluded]
     left_out = (
@@ -105,7 +209,11 @@ def choose_features(
             reason = left_out
         elif excluded - roles.keys():
             reason = "`exclude` names every feature. Take one out of it."
-        raise InvalidInput("no_features", f"No column is left to learn from. {reason}")
+        raise InvalidInput(
+            "no_features",
+            f"No column is left to learn from. {reason}",
+            "exclude" if excluded else "features",
+        )
     return features, [Notice("identifier_excluded", left_out)] if identifiers else []
 
 
@@ -114,7 +222,6 @@ def prepare(
     plan: Plan,
     dataset: StoredTable,
     holdout_dataset: StoredTable | None,
-    settings: Settings,
 ) -> Prepared:
     others = [name for name in (plan.weight_column, plan.group_column) if name is not None]
     table = dataset.select([*plan.features, plan.target, *others])
@@ -125,9 +232,14 @@ def prepare(
     matrix, rare = (
         encoder.encode_table(table) if plan.features else (np.empty((table.n_rows, 0)), [])
     )
-    training = examples_of(table, positions, matrix, target, plan.weight_column, plan.group_column)
+    examples = examples_of(table, positions, matrix, target, plan.weight_column, plan.group_column)
     warnings += rare
     del table, matrix
+    if times := times_for(request, dataset):
+        examples = examples._replace(times=times.values[positions])
+    positive = 1
+    if target.n_classes == 2:
+        positive = positive_of(target, request.positive_class, examples.targets)
 
     holdout, coverage = None, 1.0
     if holdout_dataset is not None:
@@ -138,30 +250,25 @@ def prepare(
         if request.holdout_dataset_id == request.dataset_id:
             message = "The holdout is the training dataset, so its scores are training scores."
             warnings.append(Notice("holdout_is_training_data", message))
-    elif request.holdout_fraction is not None:
-        aside = holdout_rows(training, target, request)
-        training, holdout = training.take(~aside), training.take(aside)
-        if not (training.weights.any() and holdout.weights.any()):
-            raise InvalidInput(
-                "too_few_rows",
-                "Too few rows weigh more than 0 for both sides of the holdout to get one. "
-                "Remove the rows of weight 0, or change holdout_fraction.",
-            )
-
-    if holdout is not None:
-        check_room_for_votes(holdout.n_rows, target, settings)
-    check_feasible(request, plan.candidates, target, n_levels_of(schema), training, settings)
-    return Prepared(target, schema, training, holdout, coverage, [*plan.warnings, *warnings])
+    time_spec, warnings = times and times.spec, plan.warnings + warnings
+    return Prepared(target, positive, schema, examples, time_spec, holdout, coverage, warnings)
 
 
-def holdout_rows(examples: Examples, target: Target, request: JobSpec) -> np.ndarray:
+def random_rows(examples: Examples, target: Target, request: JobSpec) -> np.ndarray:
     n_aside = round((request.holdout_fraction or 0) * examples.n_units)
     if not 1 <= n_aside <= examples.n_units - 2:
         raise InvalidInput(
             "too_few_rows",
-            f"holdout_fraction sets aside {n_aside:,} of {examples.n_units:,} "
+            f"`holdout_fraction` sets aside {n_aside:,} of {examples.n_units:,} "
             f"{examples.unit_word}. It must take at least one and leave at least two.",
+            "holdout_fraction",
         )
     seed = request.params.random_state
     turns = shuffled_units(examples, target.n_classes > 0, seed, HOLDOUT_DRAW)
     return evenly_chosen(turns, examples.n_units, n_aside)
+
+
+def latest_rows(examples: Examples, target: Target, request: JobSpec) -> np.ndarray:
+    assert examples.times is not None
+    starts = start_of_latest(examples.times, np.array([request.holdout_fraction]))
+    return examples.times >= starts.min(initial=np.inf)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from service.forest.node_size import n_pilot_trees
 from service.training.assessment.variance import n_study_members
-from service.training.candidates import Candidate
-from service.training.fitting import setting_of
+from service.training.candidates import Candidate, setting_of
+from service.training.dated.backtest import BACKTEST_MEMBERS
 from service.training.request import JobSpec
 
 # Scores, importances and storing come after the last member.
@@ -26,12 +26,15 @@ class Progress:
         self.tell(FITTING_SHARE * min(self.done / self.expected, 1) + 0.04 * excess / (1 + excess))
 
 
-def expected_members(request: JobSpec, candidates: list[Candidate], n_rows: int) -> int:
+def expected_members(
+    request: JobSpec, candidates: list[Candidate], n_rows: int, dated: bool
+) -> int:
     largest: dict[str, int] = {}
     for _, params in candidates:
         pilots = n_pilot_trees(n_rows) if params.min_samples_split == "auto" else 0
         setting = setting_of(params)
-        largest[setting] = max(largest.get(setting, 0), params.n_estimators + pilots)
+        later = dated * request.backtest_folds * min(params.n_estimators, BACKTEST_MEMBERS)
+        largest[setting] = max(largest.get(setting, 0), params.n_estimators + pilots + later)
     params = max((params for _, params in candidates), key=lambda each: each.n_estimators)
     repeats = request.variance_repeats or 0
     study = n_study_members(params)

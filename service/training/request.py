@@ -1,12 +1,16 @@
 """What a user asks of a training job."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from service.model.params import LARGEST_SAMPLE_RATIO, GridValue, ModelParams, Task
+from service.errors import InvalidInput
+from service.model.labels import Name, Tags
+from service.model.params import LARGEST_SAMPLE_RATIO, Decision, GridValue, ModelParams, Task
+from service.model.reports import Label
 from service.settings import NAME_PATTERN
+from service.tabular.columns import ChosenKind
 
 
 class StrictRequest(BaseModel):
@@ -24,7 +28,7 @@ class Params(ModelParams, StrictRequest):
         if isinstance(value, float):
             raise ValueError(
                 "give a whole count, 'sqrt', 'log2', 'third', 'half' or 'all'; "
-                "for a share of the features, use max_features_fraction"
+                "for a share of the features, use `max_features_fraction`"
             )
         return value
 
@@ -40,9 +44,14 @@ class Params(ModelParams, StrictRequest):
     @model_validator(mode="after")
     def refuse_contradictions(self) -> Self:
         if self.max_features is not None and self.max_features_fraction is not None:
-            raise ValueError("give max_features or max_features_fraction, not both")
+            raise ValueError("give `max_features` or `max_features_fraction`, not both")
         if not self.bootstrap and self.max_samples > 1:
-            raise ValueError("max_samples is a ratio of the rows: without bootstrap, at most 1")
+            raise InvalidInput(
+                "invalid_request",
+                "`max_samples` is a ratio of the rows: without `bootstrap`, at most 1.",
+                "params.max_samples",
+                "params.bootstrap",
+            )
         return self
 
 
@@ -58,13 +67,30 @@ class JobSpec(BaseModel):
         None, description="The columns to use. By default, all but identifiers."
     )
     exclude: list[str] | None = Field(None, description="Columns to leave out.")
+    kinds: dict[str, ChosenKind] | None = Field(
+        None, description="How this job treats a column, whatever the upload decided."
+    )
+    positive_class: Label | None = Field(
+        None, description="Binary: the class looked for. By default 1, true or yes, else the rarer."
+    )
+    decision: Decision | None = Field(None, description="Binary: when a row is flagged.")
+    validation: Literal["auto", "oob", "time"] = Field(
+        "auto", description="Which estimate leads, and makes the job's choices."
+    )
+    time_column: str | None = Field(
+        None, description="The date or number that orders the rows. It makes `auto` mean `time`."
+    )
+    backtest_folds: int = Field(3, ge=1, le=50, description="How many later periods to predict.")
+    horizon_days: Annotated[float, Field(gt=0, le=1e6)] | None = Field(
+        None, description="The length of each period. By default an eighth of the rows."
+    )
     weight_column: str | None = Field(None, description="Weights for the loss and the scores.")
     group_column: str | None = Field(None, description="A group's rows are sampled together.")
     holdout_dataset_id: str | None = None
     holdout_fraction: Annotated[float, Field(gt=0, lt=1)] | None = None
     cv_folds: Annotated[int, Field(ge=2, le=100)] | None = None
     grid: dict[str, list[GridValue]] | None = Field(
-        None, description="Values to try per param. The model is the trial with the best OOB score."
+        None, description="Values to try per param. The model is the trial with the best score."
     )
     variance_repeats: Annotated[int, Field(ge=2, le=100)] | None = Field(
         None, description="Adds the variance study, on this many disjoint parts of the rows."
@@ -72,7 +98,30 @@ class JobSpec(BaseModel):
     alias: Annotated[str, Field(pattern=NAME_PATTERN)] | None = Field(
         None, description="Points this alias at the model on success."
     )
+    promote: Literal["if_sound", "if_better", "always"] = Field(
+        "if_sound", description="When the model takes an `alias` that is in use."
+    )
+    name: Name | None = Field(None, description="A label for people. It passes to the model.")
+    tags: Tags | None = Field(None, description="Labels for programs. They pass too.")
     params: ModelParams = Field(default_factory=ModelParams)
+
+    @property
+    def leading(self) -> Literal["auto", "oob", "time"]:
+        named = self.time_column is not None and self.validation == "auto"
+        return "time" if named else self.validation
+
+
+class DecisionRequest(Decision, StrictRequest):
+    """When a binary model flags a row: give `threshold`, or `top`, or both costs."""
+
+    @model_validator(mode="after")
+    def require_one_rule(self) -> Self:
+        given = [name for name, value in self if value is not None]
+        if given not in (["threshold"], ["top"], ["cost_false_positive", "cost_false_negative"]):
+            raise ValueError(
+                "give `threshold`, `top`, or both `cost_false_positive` and `cost_false_negative`"
+            )
+        return self
 
 
 class JobRequest(JobSpec, StrictRequest):
@@ -82,6 +131,7 @@ class JobRequest(JobSpec, StrictRequest):
         json_schema_extra={"examples": [{"dataset_id": "ds_3f2a9c", "target": "churn"}]}
     )
 
+    decision: DecisionRequest | None = Field(None, description="Binary: when a row is flagged.")
     params: Params = Field(default_factory=Params)
 
     @field_validator("params", mode="before", json_schema_input_type=Params | None)
@@ -102,5 +152,10 @@ class JobRequest(JobSpec, StrictRequest):
     @model_validator(mode="after")
     def refuse_two_holdouts(self) -> Self:
         if self.holdout_dataset_id is not None and self.holdout_fraction is not None:
-            raise ValueError("give holdout_dataset_id or holdout_fraction, not both")
+            raise InvalidInput(
+                "invalid_request",
+                "Give `holdout_dataset_id` or `holdout_fraction`, not both.",
+                "holdout_fraction",
+                "holdout_dataset_id",
+            )
         return self

@@ -1,104 +1,131 @@
-"""Fits every candidate and keeps the one with the best OOB score."""
+"""Fits every candidate, and keeps the one with the best score by the leading estimate."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from service.forest.votes import VoteSums
-from service.model.params import ModelParams
-from service.model.reports import OobPoint, Scores, Sweep, Trial
-from service.training.assessment.scores import scorer_of
-from service.training.candidates import Candidate
-from service.training.examples import Examples
-from service.training.fitting import Fitter, check_model_size, least_file_bytes, setting_of
-from service.training.members import Member
+from service.model.output import Output
+from service.model.params import Decision, ModelParams, learner_of
+from service.model.reports import Estimate, Sweep, Trial
+from service.training.assessment.scores import Predicted
+from service.training.calibration import fit_output
+from service.training.candidates import Candidate, setting_of
+from service.training.dated.backtest import BACKTEST_MEMBERS, Timeline, backtest
+from service.training.fitting import Fitter, Member
+from service.training.learners import LEARNERS
+from service.training.members import check_model_size, fit_members
+from service.training.node_size import NodeSizes
 
 CURVE_STOPS = frozenset(step * 10**power for step in (1, 2, 3, 5) for power in range(7)) | {75}
-# Past this many classes, a trial or a fold leaves out its table of them.
-MOST_CLASSES_IN_DETAIL = 30
+# The OOB curve keeps this many votes at each stop: on a larger table, those of evenly spaced rows.
+CURVE_VALUES = 1 << 19
 
 
 class Fit(NamedTuple):
     params: ModelParams
     members: list[Member]
-    oob: VoteSums
-    holdout: VoteSums
-    curve: list[OobPoint]
+    output: Output
+    source: Estimate  # the one that leads
+    oob: Predicted
+    backtest: Predicted | None
+    holdout: Predicted | None
+    curve: dict[int, Predicted]  # OOB, by the number of members
+
+    @property
+    def leading(self) -> Predicted:
+        return self.backtest if self.backtest and self.source == "backtest" else self.oob
 
 
-def fit_in_stages(fitter: Fitter, params: ModelParams, sizes: set[int]) -> Iterator[Fit]:
-    """The fit at each of those numbers of members. Its tallies move on with the next stage."""
-    classes = fitter.context.target.classes
-    oob = VoteSums.empty(fitter.examples.n_rows, fitter.width)
-    holdout = VoteSums.empty(len(fitter.aside_ranks), fitter.width)
-    members: list[Member] = []
-    curve: list[OobPoint] = []
-    n_bytes = 0
-    for result in fitter.fit_members(params.model_copy(update={"n_estimators": max(sizes)})):
-        n_bytes += least_file_bytes(result.member)
-        check_model_size(n_bytes, fitter.context.settings)
-        members.append(result.member)
-        oob.add(result.oob)
-        holdout.add(result.aside)
-        size = len(members)
-        if size in sizes:
-            stage = params.model_copy(update={"n_estimators": size})
-            yield Fit(stage, members.copy(), oob, holdout, curve.copy())
-        on_curve = size in CURVE_STOPS and size < max(sizes)
-        if on_curve and (scorer := scorer_of(oob, fitter.examples, classes)):
-            curve.append(scorer.point(size))
+class Selection:
+    def __init__(
+        self, fitter: Fitter, timeline: Timeline | None, decision: Decision | None
+    ) -> None:
+        self.fitter, self.timeline, self.decision = fitter, timeline, decision
+        self.source: Estimate = "backtest" if timeline and timeline.leads else "oob"
+        self.node_sizes = NodeSizes(fitter, timeline.node_size if timeline else None)
 
+    def fit_one(self, params: ModelParams) -> Fit:
+        (fit,) = self.fit_in_stages(self.node_sizes.settled(params), {params.n_estimators})
+        return self.backtested(fit)
 
-def fit_one(fitter: Fitter, params: ModelParams) -> Fit:
-    (fit,) = fit_in_stages(fitter, fitter.settled(params), {params.n_estimators})
-    return fit
+    def fit_in_stages(self, params: ModelParams, sizes: set[int]) -> Iterator[Fit]:
+        """The fit at each of those numbers of members. Its sums move on with the next stage."""
+        fitter, examples = self.fitter, self.fitter.examples
+        oob = Predicted(VoteSums.empty(examples.n_rows, fitter.width), examples)
+        aside = VoteSums.empty(len(fitter.aside_matrix), fitter.width)
+        holdout = fitter.aside and Predicted(aside, fitter.aside)
+        curve_rows = slice(None, None, -(-oob.votes.sums.size // CURVE_VALUES))
+        members: list[Member] = []
+        curve: dict[int, Predicted] = {}
+        n_bytes = 0
+        for result in fit_members(fitter, params.model_copy(update={"n_estimators": max(sizes)})):
+            learner = LEARNERS[learner_of(params, len(members))]
+            n_bytes += learner.least_file_bytes(result.member.fitted)
+            check_model_size(n_bytes, fitter.context.settings)
+            members.append(result.member)
+            oob.votes.add(result.oob)
+            aside.add(result.aside)
+            if (size := len(members)) in sizes:
+                stage = params.model_copy(update={"n_estimators": size})
+                later = self.backtest(stage) if self.source == "backtest" else None
+                votes, rows, _ = later or oob
+                output = fit_output(fitter.context, stage, self.decision, votes, rows)
+                yield Fit(
+                    stage, members.copy(), output, self.source, oob, later, holdout, curve.copy()
+                )
+            if size in CURVE_STOPS and size < max(sizes):
+                curve[size] = oob.copy(curve_rows)
 
+    def backtest(self, params: ModelParams) -> Predicted | None:
+        n_members = min(params.n_estimators, max(BACKTEST_MEMBERS, len(params.learners)))
+        brief = params.model_copy(update={"n_estimators": n_members})
+        return self.timeline and backtest(self.fitter, self.timeline, brief)
 
-def sweep(
-    fitter: Fitter, candidates: list[Candidate], holdout: Examples | None
-) -> tuple[Fit, Sweep]:
-    """Trials that differ only in `n_estimators` are read off the largest. The first best wins."""
-    n_classes = fitter.n_classes
-    metric: Literal["roc_auc", "brier", "rmse"] = (
-        "roc_auc" if n_classes == 2 else "brier" if n_classes else "rmse"
-    )
-    settled = {
-        index: fitter.settled(candidates[index].params)
-        for index in sorted(range(len(candidates)), key=lambda i: setting_of(candidates[i].params))
-    }
-    families: dict[str, list[int]] = {}
-    for index, params in settled.items():
-        families.setdefault(setting_of(params), []).append(index)
+    def backtested(self, fit: Fit) -> Fit:
+        """Where OOB leads, only the chosen fit needs its backtest."""
+        return fit if fit.backtest else fit._replace(backtest=self.backtest(fit.params))
 
-    trials: dict[int, Trial] = {}
-    best: tuple[tuple[float, int], Fit] | None = None
-    for family in families.values():
-        sizes = {settled[index].n_estimators for index in family}
-        for fit in fit_in_stages(fitter, settled[family[0]], sizes):
-            oob = brief_scores(fitter, fit.oob, fitter.examples)
-            aside = None if holdout is None else brief_scores(fitter, fit.holdout, holdout)
-            score = getattr(oob, metric, None)
-            loss = float("inf") if score is None else -score if metric == "roc_auc" else score
-            for index in family:
-                if settled[index].n_estimators == len(fit.members):
-                    trials[index] = Trial(
-                        params=candidates[index].grid_values,
-                        min_samples_split=int(fit.params.min_samples_split),
-                        oob=oob,
-                        holdout=aside,
-                    )
-                    if best is None or (loss, index) < best[0]:
-                        kept = fit._replace(oob=fit.oob.copy(), holdout=fit.holdout.copy())
-                        best = (loss, index), kept
-    assert best is not None
-    (_, index), fit = best
-    return fit, Sweep(metric=metric, best=index, trials=[trials[i] for i in sorted(trials)])
+    def sweep(self, candidates: list[Candidate]) -> tuple[Fit, Sweep]:
+        """Trials that differ only in `n_estimators` are read off the largest."""
+        n_classes = self.fitter.n_classes
+        metric: Literal["roc_auc", "brier", "rmse"] = (
+            "roc_auc" if n_classes == 2 else "brier" if n_classes else "rmse"
+        )
+        order = sorted(range(len(candidates)), key=lambda i: setting_of(candidates[i].params))
+        settled = {index: self.node_sizes.settled(candidates[index].params) for index in order}
+        families: dict[str, list[int]] = {}
+        for index, params in settled.items():
+            families.setdefault(setting_of(params), []).append(index)
 
+        trials: dict[int, Trial] = {}
+        best: tuple[tuple[float, int, int], Fit] | None = None
+        for family in families.values():
+            sizes = {settled[index].n_estimators for index in family}
+            for fit in self.fit_in_stages(settled[family[0]], sizes):
+                trial = self.trial_of(fit)
+                score = getattr(getattr(trial, self.source), metric, None)
+                loss = float("inf") if score is None else -score if metric == "roc_auc" else score
+                # A backtest cannot tell larger forests apart, and more members do no harm.
+                tie = -len(fit.members) if self.source == "backtest" else 0
+                for index in family:
+                    if settled[index].n_estimators == len(fit.members):
+                        values = candidates[index].grid_values
+                        trials[index] = trial.model_copy(update={"params": values})
+                        if best is None or (loss, tie, index) < best[0]:
+                            holdout = fit.holdout and fit.holdout.copy()
+                            kept = fit._replace(oob=fit.oob.copy(), holdout=holdout)
+                            best = (loss, tie, index), kept
+        assert best is not None
+        (*_, index), fit = best
+        ordered = [trials[i] for i in sorted(trials)]
+        sweep = Sweep(source=self.source, metric=metric, best=index, trials=ordered)
+        return self.backtested(fit), sweep
 
-def brief_scores(fitter: Fitter, vote_sums: VoteSums, examples: Examples) -> Scores | None:
-    scorer = scorer_of(vote_sums, examples, fitter.context.target.classes)
-    if scorer is None:
-        return None
-    scores = scorer.scores(fitter.threads)
-    if fitter.n_classes > MOST_CLASSES_IN_DETAIL:
-        return scores.model_copy(update={"confusion_matrix": None, "per_class": None})
-    return scores
+    def trial_of(self, fit: Fit) -> Trial:
+        classes, threads = self.fitter.context.target.classes, self.fitter.threads
+        oob, later, holdout = (
+            each and each.brief_scores(classes, fit.output, threads)
+            for each in (fit.oob, fit.backtest, fit.holdout)
+        )
+        size = int(fit.params.min_samples_split)
+        return Trial(params={}, min_samples_split=size, oob=oob, backtest=later, holdout=holdout)

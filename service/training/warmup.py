@@ -6,7 +6,6 @@ from service.forest.affine import multiply
 from service.forest.binning import Bins
 from service.forest.dependence import mean_along
 from service.forest.forest import Forest
-from service.forest.metric_kernels import score_classes
 from service.forest.shapley import shapley_values
 from service.forest.shuffling import total_loss
 from service.forest.trees import LEAF, SPLIT, Trees, dense_outputs
@@ -38,7 +37,6 @@ def warm_up(training: bool) -> None:
     shapley_values(forest, matrix, 1)
     mean_along(forest, 0, ones)
     multiply(matrix, matrix, matrix.copy())
-    score_classes(matrix, np.ones(1, np.int32), ones, ones, np.zeros(1, np.int64), ones.copy())
     ranking_of(ones, ones > 0, ones)
     if training:
         total_loss(dense_outputs(matrix), ones, ones)

@@ -9,6 +9,7 @@ from functools import partial
 from typing import TypeVar
 
 from service.errors import ServiceError, Unavailable
+from service.model.file.upgrades import to_row
 from service.settings import Settings
 from service.store.leases import Lease, LeaseLost
 from service.store.models import NewModel
@@ -115,8 +116,8 @@ class Worker:
                 executor,
             )
         return NewModel(
-            trained.summary.model_dump(mode="json"),
-            trained.details.model_dump(mode="json"),
+            to_row(trained.summary),
+            to_row(trained.details),
             trained.archive,
             trained.oob_predictions,
         )

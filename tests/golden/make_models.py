@@ -8,7 +8,7 @@ import json
 from pathlib import Path
 
 from service.model.explanation import explain
-from service.model.file.archive import FORMAT_VERSION
+from service.model.file.upgrades import FORMAT_VERSION
 from tests.training.harness import fit, mixed_table, stored
 
 FOLDER = Path(__file__).parent / "models"
@@ -28,7 +28,7 @@ def answers_of(model, rows):
     answers = {"predictions": model.labels(outputs), "outputs": outputs.tolist()}
     if model.classes is None:
         answers["intervals"] = model.intervals(matrix, outputs, 0.8).tolist()
-    if model.ensemble.linear is None:
+    if model.ensemble.forest is not None:
         answers["contributions"] = explain(model, matrix[:2], 1)[1].tolist()
     return answers
 

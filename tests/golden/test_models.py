@@ -3,7 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from service.model.file.archive import FORMAT_VERSION, load_model
+from service.model.file.archive import load_model
+from service.model.file.upgrades import FORMAT_VERSION
 from tests.golden.make_models import FOLDER, VARIANTS, answers_of
 from tests.model.exercise import exercise
 from tests.training.harness import SETTINGS

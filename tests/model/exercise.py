@@ -6,7 +6,8 @@ import numpy as np
 import orjson
 
 from service.errors import InvalidInput
-from service.model.explanation import explain, explanation_work, member_curves, partial_dependence
+from service.model.curves import member_curves, partial_dependence
+from service.model.explanation import explain, explanation_work
 from service.model.file.onnx_export import to_onnx
 from service.model.readable import readable_tree
 

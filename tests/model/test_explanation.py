@@ -8,7 +8,8 @@ import pytest
 from pytest import approx
 
 from service.errors import InvalidInput, NotFound
-from service.model.explanation import explain, member_curves, partial_dependence
+from service.model.curves import member_curves, partial_dependence
+from service.model.explanation import explain
 from service.model.readable import readable_tree
 from tests.training.harness import fit, mixed_table, repeated, stored
 

@@ -130,7 +130,7 @@ def run_job(table, others, fields, with_holdout):
     matrix = outcome.matrix(job[1])
     outputs = exercise(outcome.model, matrix)
     assert np.array_equal(outcome.model.predict(matrix[-1:]), outputs[-1:])
-    if outcome.model.ensemble.linear is None:
+    if outcome.model.ensemble.forest is not None:
         base, contributions = explain(outcome.model, matrix, 1)
         size = np.abs(outcome.model.limits or 1).max()
         assert np.abs(base + contributions.sum(axis=1) - outputs).max() <= 1e-9 * size

@@ -3,7 +3,7 @@ import weakref
 import numpy as np
 import pytest
 
-from service.training import fitting
+from service.training import fitting, node_size
 from tests.training.harness import fit, signal_table
 
 
@@ -54,12 +54,12 @@ def test_smaller_forests_are_read_off_the_largest():
 def test_hard_voting_scores_node_sizes_on_pilots_that_can_be_merged(monkeypatch):
     values = []
 
-    class Watched(fitting.SizeErrors):
+    class Watched(node_size.SizeErrors):
         def __init__(self, data, tree_params, pilots, threads):
             super().__init__(data, tree_params, pilots, threads)
             values.extend(np.concatenate([grown.tree.values for grown, _ in pilots]))
 
-    monkeypatch.setattr(fitting, "SizeErrors", Watched)
+    monkeypatch.setattr(node_size, "SizeErrors", Watched)
     outcome = fit(signal_table(300), voting="hard", min_samples_leaf=10, n_estimators=5)
     assert set(values) > {0, 1} == set(outcome.model.ensemble.forest.trees.values)
 

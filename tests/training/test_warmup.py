@@ -59,7 +59,7 @@ def serve_everything(folder):
         frozen.flags.writeable = False
         for rows in (frozen, matrix[3:9], np.tile(matrix, (7, 1))):
             model.predict(rows, threads=2), model.member_predictions(rows)
-            if model.ensemble.linear is None:
+            if model.ensemble.forest is not None:
                 explain(model, rows, 2)
 
 

@@ -7,7 +7,6 @@ from service.api.pages.fields import Field
 from service.api.pages.forms import Form
 from service.api.pages.spelling import cell
 from service.api.pages.typed import number_in
-from service.model.explanation import label_of
 from service.model.model import Model
 from service.tabular.encoding.schema import ColumnSpec
 
@@ -49,7 +48,7 @@ class RowForm:
 
     def _usual(self, position: int) -> Any:
         value = self._typical[position]
-        return None if math.isnan(value) else label_of(self._columns[position], value)
+        return None if math.isnan(value) else self._columns[position].label(value)
 
     def _typed(self, position: int, form: Form) -> Any:
         """What is not plainly a number or a level is left for the model's encoder to judge."""
@@ -62,7 +61,7 @@ class RowForm:
         number = number_in(field.name, text, self._mark) if field.reads == "value" else None
         if number is None:
             return text
-        return label_of(self._columns[position], number)
+        return self._columns[position].label(number)
 
 
 def _field(position: int, column: ColumnSpec) -> Field:

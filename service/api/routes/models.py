@@ -15,7 +15,9 @@ from service.api.openapi import file_answer, file_body, json_body
 from service.api.routing import PAGE_SIZE, Cursor, Limit, ModelId, NextCursor, resource_router
 from service.api.uploads import Upload, receive_upload
 from service.model.file.archive import load_model
+from service.model.file.limits import check_limits
 from service.model.file.onnx_export import to_onnx
+from service.model.file.upgrades import summary_from_row, to_row
 from service.model.reports import Summary
 from service.store.listing import Search
 from service.store.models import NewModel
@@ -54,7 +56,8 @@ async def add_model(backend: Backend, upload: Upload) -> Model:
     def add() -> Model:
         archive = upload.read()
         model = load_model(archive, backend.settings)
-        summary, details = (part.model_dump(mode="json") for part in (model.summary, model.details))
+        check_limits(model, len(archive), backend.settings)
+        summary, details = to_row(model.summary), to_row(model.details)
         return _model(backend.store.models.add(NewModel(summary, details, archive)))
 
     return await backend.pools.files.run(add)
@@ -124,4 +127,4 @@ async def export_model(
 
 def _model(record: ModelRecord) -> Model:
     stored = {name: getattr(record, name) for name in _Stored.model_fields}
-    return Model.model_validate(record.summary | stored)
+    return Model.model_validate(summary_from_row(record.summary) | stored)

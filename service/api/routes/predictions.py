@@ -9,7 +9,7 @@ from pydantic import Field
 from service.api import prediction
 from service.api.backend import Backend, UsingBackend
 from service.api.bodies import Body, allow_body, parse_json, receive_body
-from service.api.costs import RowCost, check_json_rows, n_outputs
+from service.api.costs import RowCost, check_explanation, check_json_rows, n_outputs
 from service.api.downloads import Download, TableFormat, download_response
 from service.api.model_cache import Served
 from service.api.openapi import file_answer, file_body, json_body
@@ -18,14 +18,17 @@ from service.api.problems import Forbidden
 from service.api.routing import ModelId, json_response, resource_router
 from service.api.shapes import (
     INTERVAL_MEANING,
+    REASONS_MEANING,
+    THRESHOLD_MEANING,
     ExplainRequest,
     Explanation,
     Interval,
     Prediction,
     PredictRequest,
+    ReasonCount,
+    Threshold,
 )
 from service.api.uploads import Upload, receive_upload
-from service.budget import too_much_work
 from service.model import explanation
 from service.settings import Settings
 from service.tabular.options import ReadOptions
@@ -37,6 +40,8 @@ class PredictFileOptions(ReadOptions):
     output: TableFormat = "csv"
     keep: list[str] = Field(default_factory=list, description="Input columns to copy through.")
     interval: Interval | None = Field(None, description=INTERVAL_MEANING)
+    threshold: Threshold | None = Field(None, description=THRESHOLD_MEANING)
+    reasons: ReasonCount | None = Field(None, description=REASONS_MEANING)
 
 
 @router.post("/predict", response_model=Prediction, openapi_extra=json_body(PredictRequest))
@@ -69,16 +74,20 @@ def _prediction(
     model_id, model = served
     width = n_outputs(model)
     matrix, warnings = request.encode(model.encoder)
-    outputs, intervals = prediction.predict(model, matrix, request.interval, threads)
+    outputs, intervals, reasons = prediction.predict(model, matrix, request, threads)
     answer = {
         "model_id": model_id,
-        "predictions": json_list(model.labels(outputs)),
+        "predictions": json_list(model.labels(outputs, request.threshold)),
         "classes": model.classes,
         "probabilities": None if model.classes is None else json_list(outputs, width),
         "warnings": warnings,
     }
     if intervals is not None:
         answer["intervals"] = json_list(intervals, 2)
+    if reasons is not None:
+        answer["reasons"] = json_list(
+            reasons.rows(model.summary.features), 4 * reasons.columns.shape[1]
+        )
     if request.members:
         answer["members"] = json_list(model.member_predictions(matrix), model.n_members)
     return answer
@@ -87,7 +96,9 @@ def _prediction(
 @router.post(
     "/predict-file",
     response_class=Response,
-    responses=file_answer("The kept columns, `prediction`, and probabilities or an interval."),
+    responses=file_answer(
+        "The kept columns, `prediction`, probabilities or an interval, and reasons."
+    ),
     openapi_extra=file_body(),
 )
 async def predict_file(
@@ -116,7 +127,7 @@ async def score_file(
         backend.settings,
         output=options.output,
         keep=options.keep,
-        interval=options.interval,
+        asked=options,
     )
 
 
@@ -133,11 +144,8 @@ async def explain(backend: UsingBackend, request: Request, id: ModelId) -> Respo
 def _explanation(served: Served, body: Body, settings: Settings) -> bytes:
     model_id, model = served
     request = parse_json(body, ExplainRequest, settings)
-    n_rows, limit = request.n_rows, settings.max_explanation_seconds
-    seconds = explanation.explanation_work(model, n_rows) / 1e9
-    if seconds > limit:
-        setting = "FOREST_MAX_EXPLANATION_SECONDS"
-        raise too_much_work("explanation_too_long", seconds, n_rows, limit, limit, setting)
+    n_rows = request.n_rows
+    seconds = check_explanation(model, n_rows, settings)
     width = len(model.summary.features) * n_outputs(model)
     check_json_rows(model, n_rows, RowCost(seconds / n_rows, width), settings)
     matrix, warnings = request.encode(model.encoder)

@@ -15,8 +15,11 @@ from service.api.routes.models import get_model
 from service.api.routing import ModelId, resource_router
 from service.errors import InvalidInput, NotFound
 from service.model import reports
-from service.model.explanation import partial_dependence
+from service.model.calendar import CalendarPart
+from service.model.curves import partial_dependence
+from service.model.file.upgrades import details_from_row
 from service.model.readable import readable_tree
+from service.model.thresholds import thresholds_of
 from service.training.assessment.evaluation import evaluate
 from service.training.request import StrictRequest
 
@@ -34,7 +37,7 @@ async def read_details(backend: Backend, id: str) -> reports.Details:
     if model := backend.models.if_loaded(id):
         return model.details
     return await backend.pools.database.run(
-        lambda: reports.Details.model_validate(backend.store.models.details(id))
+        lambda: details_from_row(backend.store.models.details(id))
     )
 
 
@@ -44,7 +47,7 @@ async def get_importances(
     id: ModelId,
     method: Literal["permutation", "impurity"] = "permutation",
 ) -> reports.Importances:
-    """Permutation: the rise in OOB Brier score or squared error. Impurity: shares that sum to 1."""
+    """`measure` says what the figures are. Compare columns by `share`."""
     details = await read_details(backend, id)
     return details.permutation if method == "permutation" else details.impurity
 
@@ -93,6 +96,13 @@ async def get_reliability(backend: UsingBackend, id: ModelId) -> reports.Reliabi
     return await _of_classes(backend, id, reliability, "reliability curve")
 
 
+@router.get("/thresholds")
+async def get_thresholds(backend: UsingBackend, id: ModelId) -> reports.Thresholds:
+    """Binary: what each threshold flags, by the leading estimate."""
+    model = await get_model(backend, id)
+    return thresholds_of(model, await read_details(backend, model.id))
+
+
 @router.get("/sweep")
 async def get_sweep(backend: UsingBackend, id: ModelId) -> reports.Sweep:
     """Every trial of the job's `grid`."""
@@ -127,11 +137,14 @@ async def get_tree(
 
 @router.get("/partial-dependence")
 async def get_partial_dependence(
-    backend: UsingBackend, id: ModelId, feature: str
+    backend: UsingBackend,
+    id: ModelId,
+    feature: str,
+    part: Annotated[CalendarPart | None, Query(description="Of a date: a calendar part.")] = None,
 ) -> reports.PartialDependence:
     """The mean prediction as one feature varies."""
     _, model = await backend.models.get(id)
-    return await backend.pools.analysis.run(partial_dependence, model, feature)
+    return await backend.pools.analysis.run(partial_dependence, model, feature, part)
 
 
 @router.post("/evaluate", openapi_extra=json_body(EvaluateRequest))

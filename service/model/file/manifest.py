@@ -5,14 +5,16 @@ from typing import Annotated
 import orjson
 from pydantic import BaseModel, ConfigDict, Field
 
-from service.model.reports import Details, Scores, Summary
+from service.model.output import Output
+from service.model.reports import Details, Scores, Summary, all_scores
 from service.model.target import Target
 from service.tabular.encoding.schema import Schema
 
 
 class IntervalFacts(BaseModel):
     n_trees: Annotated[int, Field(ge=1, le=10_000)]
-    floor: Annotated[float, Field(ge=0, le=1e150)]
+    padding: Annotated[float, Field(ge=0, le=1e150)]
+    never_negative: bool
 
 
 class Manifest(BaseModel):
@@ -20,15 +22,16 @@ class Manifest(BaseModel):
 
     summary: Summary
     details: Details
-    features: Schema
+    columns: Schema
     target: Target
+    output: Output
     intervals: IntervalFacts | None
 
 
 def check_manifest(manifest: Manifest) -> None:
     """Raises ValueError. Scores cannot be verified, but their shapes are what readers rely on."""
     summary, details, target = manifest.summary, manifest.details, manifest.target
-    names = [spec.name for spec in manifest.features.columns]
+    names = [spec.name for spec in manifest.columns.columns]
     agrees = (
         summary.features == names
         and 0 < len(names) <= 65_535
@@ -37,6 +40,7 @@ def check_manifest(manifest: Manifest) -> None:
         and target.n_classes <= 65_535
         and (summary.target, summary.classes) == (target.name, target.classes)
         and (summary.task == "regression") == (target.classes is None)
+        and output_agrees(manifest.output, summary)
         and (manifest.intervals is None or target.classes is None)
         and (details.sweep is None or 0 <= details.sweep.best < len(details.sweep.trials))
         and all(
@@ -54,13 +58,13 @@ def check_manifest(manifest: Manifest) -> None:
         raise ValueError("its description holds a number that is too long") from None
 
 
-def all_scores(summary: Summary, details: Details) -> list[Scores]:
-    metrics = summary.metrics
-    found = [metrics.oob, metrics.baseline, metrics.holdout, metrics.train, metrics.cv]
-    found += metrics.cv.folds if metrics.cv else []
-    for trial in details.sweep.trials if details.sweep else []:
-        found += [trial.oob, trial.holdout]
-    return [scores for scores in found if scores is not None]
+def output_agrees(output: Output, summary: Summary) -> bool:
+    return (
+        output.n_classes == len(summary.classes or ())
+        and summary.positive_class == output.positive_class(summary.classes)
+        and summary.threshold == output.shown_threshold
+        and summary.calibrated == (output.calibration is not None)
+    )
 
 
 def fits_classes(scores: Scores, n_classes: int) -> bool:
@@ -70,8 +74,16 @@ def fits_classes(scores: Scores, n_classes: int) -> bool:
 
 def curves_are_whole(details: Details) -> bool:
     """Whether the lists that make up each curve are equally long."""
-    roc, spread = details.roc, details.actual_against_predicted
-    curves = [curve for curve in (roc.oob, roc.holdout, roc.train) if curve] if roc else []
-    return all(len(curve.fpr) == len(curve.tpr) for curve in curves) and (
-        spread is None or len({len(values) for values in spread.model_dump().values()}) == 1
+    roc, counts = details.roc, details.threshold_counts
+    curves = [roc.oob, roc.backtest, roc.holdout, roc.train] if roc else []
+    if not all(
+        len({len(values) for _, values in curve if isinstance(values, list)}) == 1
+        for curve in [*curves, details.actual_against_predicted, counts]
+        if curve
+    ):
+        return False
+    # The first threshold flags every row, and there are rows of both classes.
+    return counts is None or all(
+        amounts and min(amounts) >= 0 and 1e-150 < amounts[0] == max(amounts) < 1e150
+        for amounts in (counts.hits, counts.false_alarms)
     )

@@ -13,8 +13,12 @@ import numpy as np
 from service.errors import InvalidInput
 from service.forest.forest import Forest
 from service.forest.trees import leaf_numbers, unpack
+from service.model.calendar import CYCLES
 from service.model.explanation import forest_of
-from service.model.model import Model, with_first_class
+from service.model.features import Features
+from service.model.file.onnx_graph import Graph, Traced
+from service.model.model import Model
+from service.model.output import Output
 from service.tabular.encoding.encoder import Encoder
 from service.tabular.encoding.schema import ColumnSpec, Schema
 from service.tabular.names import quoted
@@ -33,98 +37,62 @@ def to_onnx(model: Model) -> bytes:
             "not_applicable",
             f"In ONNX an input cannot share its name with an output. Rename {quoted(name)}.",
         )
+    for spec in model.schema.columns:
+        if spec.kind == "text":
+            raise InvalidInput(
+                "not_applicable",
+                f"ONNX cannot split the text of {quoted(spec.name)} into words as the service "
+                "does. Train with that column in `exclude`, or export the native format.",
+            )
     graph = Graph(model.summary.features)
-    features, first_columns = add_features(graph, model.schema, forest)
+    features, first_columns = add_features(graph, model.features, forest)
     rows, table = leaf_table(forest)
     leaves = add_trees(graph, forest, features, first_columns, rows)
     indexes = graph.add("Cast", [leaves], to=graph.types.INT64)
-    values = graph.add(
-        "Gather", [graph.constant(with_first_class(table, forest.n_classes)), indexes]
-    )
+    votes: Any = Traced(graph, graph.add("Gather", [graph.constant(table), indexes]))
+    values = model.output.outputs(np.sum(votes, axis=1), model.n_members).name
     outputs: dict[str, tuple[np.dtype, list[Any]]] = {}
-    mean = graph.add("ReduceMean", [values, graph.constant(np.array([1]))], keepdims=0)
     if model.classes is None:
-        graph.add("Reshape", [mean, graph.constant(np.array([-1]))], output="predictions")
+        graph.add("Reshape", [values, graph.constant(np.array([-1]))], output="predictions")
         outputs["predictions"] = (np.dtype(np.float64), ["n"])
     else:
-        graph.add("Identity", [mean], output="probabilities")
-        text = isinstance(model.classes[0], str)
-        labels = np.array(model.classes, object if text else None)
-        # A tie goes to the first class, whichever way rounding tips it.
-        nudge = graph.constant(np.arange(len(labels)) * 1e-14)
-        best = graph.add("ArgMax", [graph.add("Sub", [mean, nudge])], axis=1, keepdims=0)
-        graph.add("Gather", [graph.constant(labels), best], output="predictions")
+        graph.add("Identity", [values], output="probabilities")
+        labels = np.array(model.classes, object if isinstance(model.classes[0], str) else None)
+        codes = add_codes(graph, model.output, values)
+        graph.add("Gather", [graph.constant(labels), codes], output="predictions")
         outputs["predictions"] = (labels.dtype, ["n"])
         outputs["probabilities"] = (np.dtype(np.float64), ["n", len(labels)])
-    return graph.serialise(model, outputs)
+    return graph.serialise(model.schema, outputs)
 
 
-class Graph:
-    def __init__(self, input_names: list[str]) -> None:
-        try:
-            import onnx
-        except ImportError:
-            raise InvalidInput(
-                "onnx_not_installed", "ONNX export needs the service's [onnx] extra installed."
-            ) from None
-        self.onnx, self.types = onnx, onnx.TensorProto
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
-        self.prefix = "_"
-        while any(name.startswith(self.prefix) for name in input_names):
-            self.prefix += "_"
-
-    def fresh_name(self) -> str:
-        return f"{self.prefix}{len(self.nodes) + len(self.constants)}"
-
-    def tensor(self, array: np.ndarray, name: str = "") -> Any:
-        return self.onnx.numpy_helper.from_array(array, name)
-
-    def constant(self, array: np.ndarray) -> str:
-        self.constants.append(self.tensor(array, self.fresh_name()))
-        return self.constants[-1].name
-
-    def add(self, operator: str, inputs: list[str], output: str = "", **attributes: Any) -> str:
-        output = output or self.fresh_name()
-        domain = "ai.onnx.ml" if operator in ("LabelEncoder", "TreeEnsemble") else ""
-        node = self.onnx.helper.make_node(operator, inputs, [output], domain=domain)
-        for name, value in attributes.items():
-            if isinstance(value, np.ndarray):  # far faster than the helper's check of each element
-                kind = self.onnx.AttributeProto.INTS
-                node.attribute.add(name=name, type=kind, ints=value.astype(np.int64).tolist())
-            else:
-                node.attribute.append(self.onnx.helper.make_attribute(name, value))
-        self.nodes.append(node)
-        return output
-
-    def serialise(self, model: Model, outputs: dict[str, tuple[np.dtype, list[Any]]]) -> bytes:
-        helper = self.onnx.helper
-        inputs = [
-            helper.make_tensor_value_info(
-                spec.name, self.types.DOUBLE if spec.levels is None else self.types.STRING, ["n", 1]
-            )
-            for spec in model.schema.columns
-        ]
-        results = [
-            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), shape)
-            for name, (dtype, shape) in outputs.items()
-        ]
-        graph = helper.make_graph(self.nodes, "forest", inputs, results, self.constants)
-        versions = [helper.make_opsetid("", 21), helper.make_opsetid("ai.onnx.ml", 5)]
-        return helper.make_model(
-            graph, opset_imports=versions, ir_version=10, producer_name="forest-service"
-        ).SerializeToString()
+def add_codes(graph: Graph, output: Output, probabilities: str) -> str:
+    """As `Output.codes`."""
+    if output.threshold is None:
+        # A tie goes to the first class, whichever way rounding tips it.
+        nudge = graph.constant(np.arange(output.n_classes) * 1e-14)
+        return graph.add("ArgMax", [graph.add("Sub", [probabilities, nudge])], axis=1, keepdims=0)
+    positive, negative = (
+        graph.constant(np.array(c)) for c in (output.positive, 1 - output.positive)
+    )
+    chance = graph.add("Gather", [probabilities, positive], axis=1)
+    flagged = graph.add("GreaterOrEqual", [chance, graph.constant(np.array(output.threshold))])
+    return graph.add("Where", [flagged, positive, negative])
 
 
-def add_features(graph: Graph, schema: Schema, forest: Forest) -> tuple[str, np.ndarray]:
+def add_features(graph: Graph, features: Features, forest: Forest) -> tuple[str, np.ndarray]:
     """The trees' input, and where each feature starts in it. Levels take a column per tree."""
     parts, widths = [], []
+    schema = features.schema
     conventions = schema.conventions
     missing = Missing(conventions.missing, conventions.case_sensitive, conventions.decimal)
     markers = missing.numbers.tolist()
-    for feature, spec in enumerate(schema.columns):
+    for feature, column in enumerate(features.columns.tolist()):
+        spec = schema.columns[column]
         if spec.levels is None:
-            parts.append(blanked(graph, spec.name, markers if spec.kind == "numeric" else []))
+            values = blanked(graph, spec.name, markers if spec.kind == "numeric" else [])
+            if part := features.parts.get(feature):
+                values = CYCLES[part].of(Traced(graph, values)).name
+            parts.append(values)
             widths.append(1)
             continue
         codes = spellings_of(spec, schema)

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from service.forest.votes import VoteSums
-from service.model.params import ModelParams
+from service.model.params import Decision, ModelParams
 from service.model.reports import CrossValidation, Scores
+from service.training.assessment.scores import Predicted
+from service.training.calibration import fit_output
 from service.training.examples import Examples, shuffled_units
-from service.training.fitting import FitContext, Fitter
-from service.training.selection import brief_scores
+from service.training.fitting import Fitter
+from service.training.members import sum_votes
 
 FOLD_DRAW = 2
 
@@ -20,17 +21,19 @@ def folds_of(examples: Examples, by_class: bool, seed: int, n_folds: int) -> np.
 
 
 def cross_validate(
-    context: FitContext, examples: Examples, params: ModelParams, n_folds: int, seed: int
+    whole: Fitter, params: ModelParams, decision: Decision | None, n_folds: int, seed: int
 ) -> CrossValidation:
-    fold_of_row = folds_of(examples, context.target.n_classes > 0, seed, n_folds)
+    """Each fold's model has a calibration and a threshold of its own, from its own OOB rows."""
+    context, examples = whole.context, whole.examples
+    fold_of_row = folds_of(examples, whole.n_classes > 0, seed, n_folds)
     folds = []
     for fold in range(n_folds):
         aside = examples.take(fold_of_row == fold)
-        fitter = Fitter(context, examples.take(fold_of_row != fold), aside)
-        vote_sums = VoteSums.empty(aside.n_rows, fitter.width)
-        for result in fitter.fit_members(params):
-            vote_sums.add(result.aside)
-        folds.append(brief_scores(fitter, vote_sums, aside) or Scores(n_rows=0, coverage=0))
+        fitter = Fitter(context, whole.features, examples.take(fold_of_row != fold), aside)
+        oob, votes = sum_votes(fitter, params)
+        output = fit_output(context, params, decision, oob, fitter.examples)
+        scores = Predicted(votes, aside).brief_scores(context.target.classes, output, whole.threads)
+        folds.append(scores or Scores(n_rows=0, coverage=0))
     return CrossValidation.model_validate(combined(folds) | {"folds": folds})
 
 
@@ -41,8 +44,8 @@ def combined(folds: list[Scores]) -> dict[str, object]:
         merged: dict[str, object] = {}
         for name in items[0]:
             values: list[Any] = [item[name] for item in items if item[name] is not None]
-            if not values or name == "label":
-                merged[name] = items[0][name]
+            if not values or name in ("label", "positive_class"):
+                merged[name] = values[0] if values else None
             elif name == "per_class":
                 merged[name] = [merge(list(each)) for each in zip(*values, strict=True)]
             elif name in ("n_rows", "confusion_matrix"):

@@ -6,6 +6,7 @@ import numpy as np
 
 from service.forest.metric_kernels import trace_ranking
 from service.model.reports import RocCurve
+from service.model.thresholds import Flagged
 
 CURVE_POINTS = 100
 
@@ -16,6 +17,7 @@ class Ranking(NamedTuple):
     hits: np.ndarray
     false_alarms: np.ndarray
     points: np.ndarray  # each row's own place on the curve
+    scores: np.ndarray  # each row's
 
     @property
     def roc_auc(self) -> float:
@@ -52,7 +54,17 @@ def ranking_of(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) ->
     length = trace_ranking(descending, scores, positive, weights, hits, false_alarms, points)
     if not hits[length - 1] or not false_alarms[length - 1]:
         return None
-    return Ranking(hits[:length], false_alarms[:length], points)
+    return Ranking(hits[:length], false_alarms[:length], points, scores)
+
+
+def flagged_by(ranking: Ranking, thresholds: list[float], every_score: bool = False) -> Flagged:
+    """At 0, at those thresholds and, if asked, midway between each score and the next."""
+    distinct = np.empty(len(ranking.hits) - 1)  # descending
+    distinct[ranking.points - 1] = ranking.scores
+    between = (distinct + np.append(1.0, distinct[:-1])) / 2 if every_score else []
+    ascending = np.unique(np.concatenate([[0.0], thresholds, between]))
+    points = np.searchsorted(-distinct, -ascending, side="right")
+    return Flagged(ascending, ranking.hits[points], ranking.false_alarms[points])
 
 
 def thinned(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:

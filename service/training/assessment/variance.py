@@ -11,7 +11,9 @@ from service.forest.votes import Spread
 from service.model.params import ModelParams
 from service.model.reports import Variance, VariancePoint
 from service.training.examples import Examples, shuffled_units
-from service.training.fitting import FitContext, Fitter
+from service.training.fitting import Fitter
+from service.training.members import fit_members
+from service.training.node_size import NodeSizes
 from service.training.selection import CURVE_STOPS
 
 VARIANCE_DRAW = 3
@@ -35,9 +37,8 @@ def parts_of(examples: Examples, seed: int, repeats: int) -> np.ndarray:
     return np.where(turns < n_test_units(examples), TEST, turns % repeats)
 
 
-def study_variance(
-    context: FitContext, examples: Examples, params: ModelParams, repeats: int, seed: int
-) -> Variance:
+def study_variance(whole: Fitter, params: ModelParams, repeats: int, seed: int) -> Variance:
+    context, examples = whole.context, whole.examples
     part_of_row = parts_of(examples, seed, repeats)
     test = examples.take(part_of_row == TEST)
     n_classes, n_members = context.target.n_classes, n_study_members(params)
@@ -49,10 +50,10 @@ def study_variance(
     within = squared_error = 0.0
     mean_miss = np.zeros(truth.shape)
     for part in range(repeats):
-        fitter = Fitter(context, examples.take(part_of_row == part), test)
+        fitter = Fitter(context, whole.features, examples.take(part_of_row == part), test)
         spread = Spread(test.n_rows, fitter.width, 0.0 if n_classes else test.targets[0])
-        settled = fitter.settled(params).model_copy(update={"n_estimators": n_members})
-        for result in fitter.fit_members(settled):
+        settled = NodeSizes(fitter).settled(params).model_copy(update={"n_estimators": n_members})
+        for result in fit_members(fitter, settled):
             spread.add(result.aside)
         misses = spread.vote_sums.means() - truth
         within += float((shares * spread.variances()).sum()) / repeats

@@ -8,7 +8,7 @@ import pytest
 
 from service.api.pages.report import ChartName
 from service.model.file import archive
-from service.model.file.archive import Contents, load_model
+from service.model.file.archive import load_model
 from service.settings import Settings
 from tests.api.calls import ok, refused, train, upload
 from tests.api.pages.reading import JAPANESE, LONG, MATHS, SCRIPT, plot, texts_of, words_of
@@ -160,7 +160,7 @@ def test_an_imported_file_with_figures_missing_is_refused_not_failed(client, mod
     model = load_model(file, Settings())
     model.details.variance.curve.clear()
     model.details.sweep.trials[0].params.clear()
-    altered = archive.save_model(Contents(*(getattr(model, name) for name in Contents._fields)))
+    altered = archive.save_model(model)
     imported = ok(client.post("/v1/models/import", content=altered), 201)
     for name in ("variance", "sweep"):
         refused(plot(client, imported, name), 422, "do not fit together")

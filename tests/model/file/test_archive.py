@@ -16,7 +16,7 @@ from service.model.file.archive import HEADER, load_model, sealed
 from tests.model.exercise import exercise
 from tests.training.harness import SETTINGS, fit, mixed_table, signal_table
 
-# For a longer search: NUMBA_BOUNDSCHECK=1 FOREST_TEST_SEEDS=300 pytest tests/model/test_archive.py
+# For a longer search: NUMBA_BOUNDSCHECK=1 FOREST_TEST_SEEDS=300 pytest tests/model/file
 N_ALTERATIONS = 20 * int(os.environ.get("FOREST_TEST_SEEDS", "10"))
 VARIANTS = {
     "two classes": (2, {"holdout_fraction": 0.2, "grid": {"max_depth": [2, 5]}}),
@@ -87,8 +87,8 @@ def test_a_cut_or_longer_file_is_refused_even_with_a_valid_checksum(archive):
 
 
 def test_a_file_from_a_newer_release_says_so(archive):
-    with pytest.raises(InvalidInput, match="version 2"):
-        load_model(archive[:8] + struct.pack("<I", 2) + archive[12:], SETTINGS)
+    with pytest.raises(InvalidInput, match="version 3"):
+        load_model(archive[:8] + struct.pack("<I", 3) + archive[12:], SETTINGS)
 
 
 def test_an_array_that_is_absent_stray_or_of_another_length_is_refused(archive):

@@ -6,7 +6,8 @@ from sklearn import metrics
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from service.forest.votes import VoteSums
-from service.training.assessment.scores import baseline_scores, scorer_of
+from service.model.output import Output
+from service.training.assessment.scores import Predicted, baseline_scores
 from service.training.examples import Examples
 from tests.training.harness import fit, repeated, signal_table
 
@@ -100,7 +101,9 @@ def test_the_standard_error_matches_the_spread_over_fresh_samples(n_classes, var
             positions=np.arange(n_rows),
         )
         vote_sums = VoteSums(sums.repeat(copies, axis=0), np.ones(n_rows, np.int32))
-        scorer = scorer_of(vote_sums, examples, classes)
+        scorer = Predicted(vote_sums, examples).scorer(
+            classes, Output(n_classes=len(classes or ()))
+        )
         headlines.append(scorer.headline(baseline_scores(examples, classes)))
     spread = np.std([each.value for each in headlines])
     assert np.mean([each.std_error for each in headlines]) == approx(spread, rel=0.12)

@@ -7,7 +7,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 from service.errors import InvalidInput
-from service.model.explanation import explain, member_curves, partial_dependence
+from service.model.curves import member_curves, partial_dependence
+from service.model.explanation import explain
 from service.model.file.onnx_export import to_onnx
 from service.model.readable import readable_tree
 from tests.training.harness import fit, mixed_table, signal_table

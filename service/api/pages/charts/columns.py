@@ -17,7 +17,6 @@ from service.api.pages.charts.canvas import (
 from service.api.pages.report import CurveAxis, member_noun
 from service.api.pages.shortening import label, labels
 from service.api.pages.spelling import number, percent
-from service.model.explanation import label_of
 from service.model.reports import Importances, Label, MemberCurves, PartialDependence, Summary
 
 MOST_ROWS, MOST_CLASSES = 15, 5
@@ -157,6 +156,6 @@ def _mark_times(canvas: Canvas, span: CurveAxis) -> None:
     first, last = span.places[0], span.places[-1]
     is_brief = span.column.time_kind == "timestamp" and last - first < 5 * 86_400
     ticks = np.unique(np.linspace(first, last, 3 if canvas.is_narrow else 4).round())
-    texts = [str(label_of(span.column, tick)) for tick in ticks]
+    texts = [str(span.column.label(tick)) for tick in ticks]
     texts = [text.replace("T", "\n") if is_brief else text.partition("T")[0] for text in texts]
     canvas.axes.set_xticks(ticks, texts)

@@ -1,5 +1,7 @@
 """The page's charts, as a route of the API."""
 
+from collections.abc import Callable
+from typing import Any
 from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
@@ -12,13 +14,14 @@ from service.api.routes.models import Model, get_model
 from service.api.routes.reports import read_details
 from service.api.routing import ModelId, resource_router
 from service.errors import InvalidInput
-from service.model import explanation
+from service.model import curves
+from service.model.model import Model as LoadedModel
 
 router = resource_router("/v1/models/{id}", "findings")
 
-CURVES = {
-    "partial-dependence": explanation.partial_dependence,
-    "members": explanation.member_curves,
+CURVES: dict[str, Callable[[LoadedModel, str], Any]] = {
+    "partial-dependence": curves.partial_dependence,
+    "members": curves.member_curves,
 }
 SVG_ANSWER: dict[int | str, dict[str, Any]] = {
     200: {"description": "An SVG image.", "content": {BYTES_TYPE: {"schema": BINARY}}}
@@ -65,7 +68,7 @@ async def read_findings(backend: Backend, id: str) -> tuple[Model, Report]:
 
 async def span_of(backend: Backend, id: str, feature: str) -> CurveAxis:
     _, model = await backend.models.get(id)
-    position, places = await backend.pools.analysis.run(explanation.grid_of, model, feature)
+    position, places, _ = await backend.pools.analysis.run(curves.grid_of, model, feature)
     return CurveAxis(model.schema.columns[position], places)
 
 

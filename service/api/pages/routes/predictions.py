@@ -92,7 +92,7 @@ async def _page(backend: Backend, id: str, template: str, form: Form, **values: 
         form.status,
         form=form,
         model=model,
-        has_intervals=loaded.calibration is not None,
+        has_intervals=loaded.interval_model is not None,
         dataset=await dataset_label(backend, model.dataset_id),
         aliases=await aliases_by_model(backend),
         **values,

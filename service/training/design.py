@@ -1,0 +1,111 @@
+"""What is settled before any member is fitted: the features, and which estimate leads."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from service.errors import Notice
+from service.forest.binning import bin_matrix
+from service.model.calendar import DAY
+from service.model.params import count_members
+from service.tabular.names import listed, quoted
+from service.training.dated.backtest import Timeline
+from service.training.dated.choices import Choice, TimePilots
+from service.training.examples import Examples, recency_of
+from service.training.feature_choice import offered_features, useful_features
+from service.training.fitting import FitContext, Fitter
+from service.training.planning import Plan, Prepared, check_rows
+from service.training.request import JobSpec
+
+
+class Design(NamedTuple):
+    fitter: Fitter
+    timeline: Timeline | None
+    half_life: float | None  # in days, or in a number's own units
+    warnings: list[Notice]
+
+
+def design_job(context: FitContext, request: JobSpec, plan: Plan, prepared: Prepared) -> Design:
+    schema, seed, spec = prepared.schema, request.params.random_state, prepared.time_spec
+    offered = offered_features(schema, prepared.examples.matrix)
+    has_trees = any(count_members(each.params, "tree") for each in plan.candidates)
+    if not has_trees:
+        offered = offered.only(offered.transforms == 0)
+    texts = [i for i, column in enumerate(schema.columns) if column.kind == "text"]
+    texts = texts if request.features is None and has_trees else []
+
+    def start(by_time: bool) -> tuple[Fitter, Choice]:
+        training, holdout = prepared.split(request, by_time)
+        check_rows(request, plan, prepared, training, holdout, context.settings)
+        fitter = Fitter(context, offered, training, holdout)
+        return fitter, Choice(useful_features(fitter, texts, seed))
+
+    leads = request.leading == "time"
+    fitter, choice = start(leads)
+    timeline, warnings = None, []
+    if spec is not None and (periods := prepared.periods(request, fitter.examples)):
+        pilots, node_size = TimePilots(fitter, periods, seed), None
+        if request.leading != "oob" and pilots.later_rows_are_worse(choice):
+            warnings.append(time_ordered(spec.name, request))
+            if request.holdout_fraction is not None and not leads:
+                fitter, choice = start(by_time=True)
+                periods = prepared.periods(request, fitter.examples, required=True)
+                pilots = TimePilots(fitter, periods, seed)
+            leads = True
+        if leads and has_trees:
+            choice, node_size = pilots.best_choice(choice)
+        timeline = Timeline(spec, periods, leads, node_size)
+
+    useless = [column for column in texts if not choice.kept[offered.columns == column].any()]
+    if useless:
+        names = listed([quoted(schema.columns[column].name) for column in useless])
+        message = (
+            f"Left out as text that adds nothing out of bag: {names}. Callers need not send it. "
+            "Name it in `features` to use it anyway."
+        )
+        warnings.append(Notice("text_excluded", message))
+    half_life = choice.half_life
+    if half_life and spec and spec.kind == "datetime":
+        half_life /= DAY
+    return Design(narrowed(fitter, choice, useless), timeline, half_life, warnings)
+
+
+def narrowed(fitter: Fitter, choice: Choice, dropped_columns: list[int]) -> Fitter:
+    if choice.kept.all() and choice.half_life is None:
+        return fitter
+    features, cells = fitter.features.only(choice.kept).without(dropped_columns)
+
+    def trimmed(examples: Examples) -> Examples:
+        return examples._replace(matrix=examples.matrix[:, cells]) if dropped_columns else examples
+
+    training = trimmed(fitter.examples)
+    if choice.half_life and training.times is not None:
+        training = training._replace(recency=recency_of(training.times, choice.half_life))
+    return Fitter(fitter.context, features, training, fitter.aside and trimmed(fitter.aside))
+
+
+def time_ordered(name: str, request: JobSpec) -> Notice:
+    return Notice(
+        "time_ordered",
+        f"Rows that are later in {quoted(name)} are predicted worse than OOB scores suggest, "
+        "because a left-out row has neighbours in time that a future row will not. So the backtest "
+        "leads: the headline, and the model's choices, come from later periods predicted from "
+        "earlier rows alone. If the rows that you will predict are not later than these, set "
+        "`validation` to 'oob'."
+        + ("" if request.time_column else " To order by another column, set `time_column`."),
+    )
+
+
+def column_quantiles(fitter: Fitter) -> np.ndarray:
+    """Binning gave them for the columns that are features as they are. The rest are binned now."""
+    features = fitter.features
+    if features.are_columns:
+        return fitter.quantiles
+    quantiles = np.empty((features.n_columns, fitter.quantiles.shape[1]))
+    plain = features.transforms == 0
+    quantiles[features.columns[plain]] = fitter.quantiles[plain]
+    rest = np.setdiff1d(np.arange(features.n_columns), features.columns[plain])
+    if len(rest):
+        matrix, numbers = fitter.examples.matrix[:, rest], np.zeros(len(rest), np.int32)
+        quantiles[rest] = bin_matrix(matrix, numbers, fitter.threads)[1]
+    return quantiles
