@@ -1,7 +1,6 @@
 """The page's charts, as a route of the API."""
 
 from collections.abc import Callable
-from typing import Any
 from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
