@@ -23,7 +23,7 @@ bench: .venv/.bench
 	$(PYTHON) -m venv .venv
 
 .venv/.run: pyproject.toml constraints.txt | .venv/bin/python
-	$(INSTALL) --editable .
+	$(INSTALL) --editable '.[onnx]'
 	@touch $@
 
 .venv/.test .venv/.lint .venv/.bench: .venv/.%: pyproject.toml constraints.txt | .venv/bin/python
