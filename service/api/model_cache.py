@@ -35,6 +35,7 @@ class ModelCache:
         self._settings = settings
         # By id, the least recently used first.
         self._models: OrderedDict[str, Served] = OrderedDict()
+        self._sizes: dict[str, int] = {}
         self._aliases: dict[str, str] = {}
         self._loads: dict[str, asyncio.Task[Served]] = {}
         # Counts changes made through this process. What was read before one may be stale.
@@ -73,6 +74,7 @@ class ModelCache:
         # A load that is under way still answers those who asked for it, but is not kept.
         self._loads.pop(model_id, None)
         self._models.pop(model_id, None)
+        self._sizes.pop(model_id, None)
         self._trim()
 
     async def keep_fresh(self) -> None:
@@ -115,24 +117,26 @@ class ModelCache:
 
     async def _load(self, model_id: str) -> Served:
         try:
-            served = Served(model_id, await self._lanes.loading.run(self._read, model_id))
+            served, size = await self._lanes.loading.run(self._read, model_id)
         finally:
             if is_wanted := self._loads.get(model_id) is asyncio.current_task():
                 del self._loads[model_id]
         self._metrics.cache_loads.inc()
         if is_wanted:
-            self._models[model_id] = served
+            self._models[model_id], self._sizes[model_id] = served, size
             self._trim()
         return served
 
-    def _read(self, model_id: str) -> Model:
-        return load_model(self._store.models.archive(model_id), self._settings)
+    def _read(self, model_id: str) -> tuple[Served, int]:
+        """With its size, which is too slow to work out on the event loop."""
+        model = load_model(self._store.models.archive(model_id), self._settings)
+        return Served(model_id, model), model.nbytes
 
     def _trim(self) -> None:
         """The newest model stays even if it alone is too large: it is in memory to be used."""
-        size = sum(served.model.nbytes for served in self._models.values())
+        size = sum(self._sizes.values())
         while size > self._settings.cache_bytes and len(self._models) > 1:
-            size -= self._models.popitem(last=False)[1].model.nbytes
+            size -= self._sizes.pop(self._models.popitem(last=False)[0])
             self._metrics.cache_evictions.inc()
         self._metrics.cache_bytes.set(size)
         self._metrics.cache_models.set(len(self._models))
