@@ -29,6 +29,7 @@ from benchmarks.tables import Problem, real_problems, synthetic
 
 ROUNDS, BATCH_ROWS = 3, 1_000_000
 PREDICT = "/v1/models/live/predict"
+INFER = "/v2/models/live/infer"
 WRK_SCRIPT = """
 wrk.method = "POST"
 wrk.headers["Content-Type"] = "application/json"
@@ -36,14 +37,27 @@ wrk.body = io.open("body.json"):read("*a")
 """
 
 
-def requests_a_second(client: Client, path: str, rows: list[dict], folder: Path) -> float:
+def requests_a_second(client: Client, path: str, body: dict, folder: Path) -> float:
     (folder / "post.lua").write_text(WRK_SCRIPT)
-    (folder / "body.json").write_text(json.dumps({"rows": rows}))
-    assert len(client.post(path, json={"rows": rows}).json()["predictions"]) == len(rows)
+    (folder / "body.json").write_text(json.dumps(body))
+    answer = client.post(path, json=body).json()
+    if "rows" in body:
+        assert len(answer["predictions"]) == len(body["rows"])
+    else:
+        assert answer["outputs"][0]["shape"] == body["inputs"][0]["shape"]
     command = ["wrk", "-t1", "-c8", "-d3s", "-s", "post.lua", str(client.base_url.join(path))]
     output = subprocess.check_output(command, cwd=folder, text=True)
     assert "Non-2xx" not in output, output
     return float(re.findall(r"Requests/sec:\s+([\d.]+)", output)[0])
+
+
+def as_tensors(rows: list[dict]) -> dict:
+    inputs = []
+    for name in rows[0]:
+        data = [row[name] for row in rows]
+        datatype = "BYTES" if any(isinstance(value, str) for value in data) else "FP64"
+        inputs.append({"name": name, "shape": [len(rows)], "datatype": datatype, "data": data})
+    return {"inputs": inputs}
 
 
 def save_peer(problem: Problem, arrays: Arrays, forest: Any, folder: Path) -> None:
@@ -68,16 +82,14 @@ def compare_rates(client: Client, rows: list[dict], folder: Path, table: Table) 
     command = [sys.executable, "-m", "uvicorn", "benchmarks.onnx_peer:app", "--no-access-log"]
     with live_server([*command, "--port", str(port)], port, folder, PYTHONPATH=root) as peer:
         for n_rows in (1, 1_000):
-            pairs = [
-                [
-                    requests_a_second(server, path, rows[:n_rows], folder)
-                    for server, path in ((client, PREDICT), (peer, "/predict"))
-                ]
-                for _ in range(ROUNDS)
-            ]
-            ours, theirs = np.median(pairs, axis=0)
+            body, tensors = {"rows": rows[:n_rows]}, as_tensors(rows[:n_rows])
+            calls = ((client, PREDICT, body), (peer, "/predict", body), (client, INFER, tensors))
+            rates = [[requests_a_second(*call, folder) for call in calls] for _ in range(ROUNDS)]
+            ours, theirs, inferred = np.median(rates, axis=0)
             what = f"{n_rows:,}-row JSON requests a second"
             table.row(what, ours, "FastAPI with ONNX Runtime", theirs, ours / theirs)
+            what = f"{n_rows:,}-row inference protocol requests a second"
+            table.row(what, inferred, "our own `/predict`", ours, inferred / ours)
 
 
 def compare_batches(
