@@ -16,6 +16,8 @@ from service.tabular.names import BLANKS
 
 # Starts a cell that its format holds as a number, so that no decimal convention applies to it.
 NATIVE = "\0"
+# Starts a native number that a workbook shows as a percentage: 0.12 for 12%.
+NATIVE_PERCENT = 2 * NATIVE
 FILLED = f"[^{BLANKS}]"
 CELLS_PER_BLOCK = 500_000
 
@@ -33,7 +35,7 @@ def at(positions: np.ndarray) -> pl.Series:
 
 
 def plain(cells: pl.Series) -> pl.Series:
-    return cells.str.strip_prefix(NATIVE)
+    return cells.str.strip_chars_start(NATIVE)
 
 
 def tidied(cells: pl.Series) -> pl.Series:
@@ -141,6 +143,10 @@ class Grid:
     delimiter: str | None = None
     starts_quoted: bool = False
     warnings: list[Notice] = field(default_factory=list)
+    # What a workbook's formats say of its columns, by position; see `Column.unit`.
+    units: dict[int, str] = field(default_factory=dict)
+    # Rows in which a workbook merges cells side by side.
+    merged_lines: tuple[int, ...] = ()
 
     def __iter__(self) -> Iterator[Block]:
         return self.blocks()

@@ -54,7 +54,9 @@ def check_json_depth(data: bytes, settings: Settings) -> None:
         data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
     # Two quotes side by side hide nothing, and without them there is seldom a quote left.
     marks = data.translate(None, _NOT_STRUCTURE).replace(b'""', b"")
-    if len(marks) <= settings.max_json_depth:
+    # Objects and lists without children add two levels at most.
+    inner = marks.replace(b"[]", b"").replace(b"{}", b"")
+    if min(len(marks), len(inner) + 2) <= settings.max_json_depth:
         return
     depth = in_string = 0
     for start in range(0, len(marks), MIB):
@@ -83,4 +85,5 @@ def refusing_damage(format_name: str) -> Iterator[None]:
             "unreadable_file",
             f"The file cannot be read as {format_name}: {cause}. It may be damaged or cut short; "
             "save it again, or name its real `format`.",
+            "format",
         ) from error

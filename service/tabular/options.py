@@ -36,6 +36,9 @@ class ReadOptions(BaseModel):
         ge=0,
         description="The line that holds the column names, counted from 1; 0 if there is none.",
     )
+    skip_rows: int | None = Field(
+        None, ge=0, description="How many rows under the header are not data, such as units."
+    )
     sheet: str | None = Field(
         None, description="The xlsx sheet, by name or by position from 1. By default the first."
     )
@@ -69,3 +72,7 @@ class Conventions(BaseModel):
     decimal: DecimalMark | None = None
     case_sensitive: bool = False
     missing: list[str] = []
+    # Names that the file had more than once, so that a file to score may too.
+    repeated_names: list[str] = []
+    # The rules that read it. A model reads by those of its dataset, so its answers never change.
+    version: Literal[1, 2] = 1

@@ -5,7 +5,7 @@ import io
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import IO, Any, Self
 
 import polars as pl
 import polars.selectors as cs
@@ -13,11 +13,11 @@ from pydantic import BaseModel
 
 from service.errors import InvalidInput, Notice
 from service.tabular.columns import ChosenKind, Column, Kind
-from service.tabular.inference.converting import converted
-from service.tabular.inference.kinds import PROSE_IS_TEXT
+from service.tabular.inference.converting import check_classes, converted
+from service.tabular.inference.levels import PROSE_IS_TEXT
 from service.tabular.inference.prose import SAMPLE_ROWS, as_text_column, is_prose, varies_like_prose
 from service.tabular.names import Names
-from service.tabular.options import Conventions
+from service.tabular.options import Conventions, ReadOptions
 
 _METADATA_KEY = "forest_service"
 _WIDE = 1_000
@@ -28,21 +28,21 @@ class _Description(BaseModel):
     n_rows: int
     columns: list[Column]
     conventions: Conventions
-    # Version 1 had no text columns.
-    version: int = 1
+    options: ReadOptions = ReadOptions()
 
 
 @dataclass(frozen=True)
 class Table:
-    """`frame` holds numbers as Float64 or as integers of any width; levels and text as Boolean,
-    Enum or String; and dates and times as Date, Time or Datetime (microseconds, UTC)."""
+    """`frame` holds numbers as floats or integers of any width; levels and text as Boolean, Enum or
+    String; and dates and times as Date, Time or Datetime (microseconds, UTC)."""
 
     frame: pl.DataFrame
     columns: list[Column]
     warnings: list[Notice] = field(default_factory=list)
     conventions: Conventions = field(default_factory=Conventions)
-    # For columns that `with_kinds` changed, the kind that they were uploaded as.
+    # For columns that `with_kinds` named, the kind that they were uploaded as.
     uploaded_kinds: Mapping[str, Kind] = field(default_factory=dict)
+    options: ReadOptions = field(default_factory=ReadOptions)
 
     @property
     def n_rows(self) -> int:
@@ -60,11 +60,18 @@ class Table:
         return dict(zip(levels, zip(levels.values(), codes, strict=True), strict=True))
 
     def to_parquet(self) -> bytes:
+        file = io.BytesIO()
+        self.write_parquet(file)
+        return file.getvalue()
+
+    def write_parquet(self, file: IO[bytes]) -> None:
         description = _Description(
-            n_rows=self.n_rows, columns=self.columns, conventions=self.conventions, version=2
+            n_rows=self.n_rows,
+            columns=self.columns,
+            conventions=self.conventions,
+            options=self.options,
         )
         metadata = {_METADATA_KEY: description.model_dump_json(exclude_defaults=True)}
-        file = io.BytesIO()
         if self.frame.width > _WIDE:
             _write_wide(self.frame, file, metadata)
         else:
@@ -75,7 +82,6 @@ class Table:
                 row_group_size=max(_CELLS_PER_ROW_GROUP // self.frame.width, 16_384),
                 metadata=metadata,
             )
-        return file.getvalue()
 
     def rows(self, offset: int, limit: int) -> list[dict[str, Any]]:
         return _json_rows(self.frame.slice(min(offset, self.n_rows), limit))
@@ -85,18 +91,20 @@ class StoredTable:
     """The result of `Table.to_parquet`. Opening it reads the description alone."""
 
     def __init__(self, blob: bytes) -> None:
-        self._blob = blob
+        self._blob, self.size_bytes = blob, len(blob)
         metadata = pl.read_parquet_metadata(io.BytesIO(blob))
         description = _Description.model_validate_json(metadata[_METADATA_KEY])
         self.columns = description.columns
         self.n_rows = description.n_rows
         self.conventions = description.conventions
+        self.options = description.options
         self._converted: dict[int, pl.Series] = {}
         self._uploaded_kinds: dict[str, Kind] = {}
-        if description.version == 1 and PROSE_IS_TEXT:
+        if self.conventions.version == 1 and PROSE_IS_TEXT:
             self._find_prose()
 
     def _find_prose(self) -> None:
+        """Version 1 stored free text as levels."""
         positions = [
             position
             for position, column in enumerate(self.columns)
@@ -118,11 +126,13 @@ class StoredTable:
         try:
             wanted = {self._names.require(name): kind for name, kind in kinds.items()}
             changing = [p for p, kind in wanted.items() if self.columns[p].kind != kind]
+            for position in wanted:
+                column = self.columns[position]
+                table._uploaded_kinds.setdefault(column.name, column.kind)
             for position, series in zip(changing, self._read(changing), strict=True):
                 column = self.columns[position]
                 typed = converted(series, column, wanted[position], self.conventions)
                 table._converted[position], table.columns[position] = typed
-                table._uploaded_kinds.setdefault(column.name, column.kind)
         except InvalidInput as error:
             raise InvalidInput(error.code, error.detail, "kinds") from error
         for position in wanted:
@@ -130,6 +140,20 @@ class StoredTable:
                 update={"identifier": False}
             )
         return table
+
+    def with_target(self, name: str, task: str | None) -> Self:
+        """Readies a column to be predicted, or refuses it. Call it after `with_kinds`."""
+        column = self.column(name)
+        if column.time_kind == "time" and column.kind == "datetime":
+            return self.with_kinds({name: "numeric"})  # `3:05:10` is then a duration.
+        if column.kind == "categorical":
+            chosen = (
+                task == "classification"
+                or column.name in self._uploaded_kinds
+                or Names(self.options.categorical).find(column.name) is not None
+            )
+            check_classes(self.select([name]).frame.to_series(), self.conventions, chosen)
+        return self
 
     def _read(self, positions: list[int]) -> pl.DataFrame:
         stored = [position for position in positions if position not in self._converted]
@@ -165,7 +189,7 @@ class StoredTable:
         return _json_rows(frame)
 
 
-def _write_wide(frame: pl.DataFrame, file: io.BytesIO, metadata: dict[str, str]) -> None:
+def _write_wide(frame: pl.DataFrame, file: IO[bytes], metadata: dict[str, str]) -> None:
     """Polars holds buffers for all columns at once; PyArrow writes one column after another."""
     import pyarrow.parquet as pq
 

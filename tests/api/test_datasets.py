@@ -97,3 +97,20 @@ def test_a_deleted_dataset_is_gone(client):
     ok(client.delete(path), 204)
     for response in (client.get(path), client.get(f"{path}/rows"), client.delete(path)):
         refused(response, 404, code="dataset_not_found")
+
+
+def test_rows_are_appended_as_a_new_dataset(client, monkeypatch):
+    monkeypatch.setattr("service.api.routes.datasets.LARGE_TABLE_BYTES", 0)
+    options = {"name": "sales", "encoding": "cp1252", "missing": "-9"}
+    first = client.post("/v1/datasets", params=options, content=b"n;zip\n1,5;007\n").json()
+    answer = client.post(
+        "/v1/datasets", params={"append_to": first["id"]}, content=b"zip;n\n12;1.234\n\xe9;-9\n"
+    ).json()
+    assert (answer["name"], answer["appended_to"]) == ("sales", first["id"])
+    assert client.get(f"/v1/datasets/{answer['id']}/rows").json()["rows"] == [
+        {"n": 1.5, "zip": "007"},
+        {"n": 1234, "zip": "12"},
+        {"n": None, "zip": "é"},
+    ]
+    assert client.get(f"/v1/datasets/{first['id']}").json() == first
+    assert client.post("/v1/datasets?append_to=ds_none", content=b"n\n1\n").status_code == 404

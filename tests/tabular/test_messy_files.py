@@ -18,7 +18,7 @@ def described(table):
             "`encoding`",
         ),
         ("adult_comma_space.csv", {"header_row": 0}, (2380, 15), 6, "header_row"),
-        ("air_quality_semicolon.csv", {}, (3460, 16), 13, None),
+        ("air_quality_semicolon.csv", {}, (3460, 15), 13, None),
         ("algerian_forest_fires.csv", {"missing": ["14.6 9"]}, (244, 14), 13, "line 171"),
         ("county_unemployment_2016.csv", {}, (3035, 9), 5, None),
         ("lending_club_loans.csv", {}, (2500, 15), 9, None),

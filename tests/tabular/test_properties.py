@@ -12,7 +12,18 @@ from numpy.testing import assert_array_equal
 from service.errors import ServiceError
 from service.tabular.table import StoredTable
 
-WORDS = ["Oslo", "New York", "a,b", "x;y", 'the "best"', "two\nlines", "Zürich", "NA", "5'", "東京"]
+WORDS = [
+    "Oslo",
+    "New York",
+    "a,b",
+    "x;y",
+    'the "best"',
+    "two\nlines",
+    "Zürich",
+    "N/A",
+    "5'",
+    "東京",
+]
 DATE_FORMATS = ["%Y-%m-%d %H:%M:%S", "%d.%m.%Y %H:%M", "%m/%d/%Y %I:%M %p", "%d %b %Y %H:%M"]
 MAKERS = {
     "whole": lambda rng: rng.randint(-50_000, 50_000),

@@ -1,7 +1,10 @@
 """Uploaded tables."""
 
 import hashlib
+from collections.abc import Callable
 from datetime import datetime
+from functools import partial
+from tempfile import TemporaryFile
 from typing import Annotated, Any
 
 import orjson
@@ -15,21 +18,31 @@ from service.api.labelling import Labels, TagFilter, Words
 from service.api.openapi import file_body, json_body
 from service.api.routing import PAGE_SIZE, Cursor, Limit, NextCursor, json_response, resource_router
 from service.api.shapes import Row
-from service.api.uploads import Upload, receive_upload
+from service.api.uploads import Upload, clear_disk_errors, receive_upload
 from service.errors import Notice
 from service.model.labels import LONGEST_NAME
+from service.settings import MIB
 from service.store.listing import Search
 from service.store.records import DatasetRecord
+from service.tabular.appending import appended_table
 from service.tabular.options import ReadOptions
 from service.tabular.reading import read_table
-from service.tabular.table import Column, StoredTable
+from service.tabular.table import Column, StoredTable, Table
 
 router = resource_router("/v1/datasets", "datasets")
+
+# A larger table is written to disk first, so that it is not in memory beside its stored form.
+LARGE_TABLE_BYTES = 256 * MIB
 
 
 class UploadOptions(ReadOptions):
     name: str | None = Field(
         None, max_length=LONGEST_NAME, description="By default the file's name, if it has one."
+    )
+    append_to: str | None = Field(
+        None,
+        description="A dataset's id. The new dataset has that one's rows and then the file's, "
+        "read with that one's types and options.",
     )
 
 
@@ -41,6 +54,7 @@ class Dataset(BaseModel):
     size_bytes: int = Field(description="As stored.")
     sha256: str | None = Field(None, description="Of the uploaded file, where that was recorded.")
     options: dict[str, Any] | None = Field(None, description="The reading options that were given.")
+    appended_to: str | None = Field(None, description="The dataset that gave its first rows.")
     n_rows: int
     columns: list[Column]
     warnings: list[Notice]
@@ -73,26 +87,37 @@ async def add_dataset(backend: Backend, upload: Upload, options: UploadOptions) 
     def read() -> tuple[dict[str, Any], bytes]:
         upload.file.seek(0)
         sha256 = hashlib.file_digest(upload.file, "sha256").hexdigest()  # type: ignore[call-overload]
-        upload.file.seek(0)
-        table = read_table(
+        name = upload.filename or ""
+        reader: Callable[..., Table] = read_table
+        if options.append_to is not None:
+            earlier = backend.store.datasets.get(options.append_to)
+            chain = (earlier.description.get("sha256") or earlier.id) + sha256
+            sha256 = hashlib.sha256(chain.encode()).hexdigest()
+            name = _dataset(earlier).name or name
+            reader = partial(appended_table, open_table(backend, earlier.id))
+        table = reader(
             upload.file,
             options,
             backend.settings,
             content_type=upload.content_type,
             filename=upload.filename,
         )
-        name = options.name or upload.filename or ""
         description = {
-            "name": name[:LONGEST_NAME].replace("\0", "") or None,
+            "name": (options.name or name)[:LONGEST_NAME].replace("\0", "") or None,
             "sha256": sha256,
-            "options": options.model_dump(
-                include=set(ReadOptions.model_fields), exclude_defaults=True
-            ),
+            "appended_to": options.append_to,
+            "options": table.options.model_dump(exclude_defaults=True),
             "n_rows": table.n_rows,
             "columns": [column.model_dump(mode="json") for column in table.columns],
             "warnings": [vars(warning) for warning in table.warnings],
         }
-        return description, table.to_parquet()
+        if table.frame.estimated_size() < LARGE_TABLE_BYTES:
+            return description, table.to_parquet()
+        with clear_disk_errors(), TemporaryFile() as file:
+            table.write_parquet(file)
+            del table, reader
+            file.seek(0)
+            return description, file.read()
 
     return await backend.pools.files.run(lambda: _dataset(backend.store.datasets.add(*read())))
 

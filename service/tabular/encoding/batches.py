@@ -11,14 +11,15 @@ from service.errors import Notice
 from service.settings import Settings
 from service.tabular.cells import Grid, plain, row_place
 from service.tabular.encoding.encoder import Encoded, Encoder
+from service.tabular.encoding.values import ValueReader
 from service.tabular.formats.delimited import delimited_grid
 from service.tabular.formats.detection import find_format, no_rows
 from service.tabular.formats.json_rows import json_batches, json_keys, text_series
 from service.tabular.formats.parquet import ParquetFile
 from service.tabular.formats.source import Content, Source
-from service.tabular.formats.workbook import workbook_grid
+from service.tabular.formats.workbook import naming_other_sheets, workbook_grid
 from service.tabular.layout.body import Body
-from service.tabular.layout.header import column_names, find_header
+from service.tabular.layout.header import column_names, find_header, repeated_names
 from service.tabular.limits import check_cells
 from service.tabular.names import Names
 from service.tabular.options import ReadOptions
@@ -41,7 +42,8 @@ def encode_file(
     keep_if_present: Sequence[str] = (),
     expect_rows: Callable[[int], None] = lambda n_rows: None,
 ) -> Iterator[tuple[Encoded, pl.DataFrame]]:
-    """Each batch comes with its rows of the kept columns. The last one has the warnings.
+    """Each batch comes with its rows of the kept columns. The last has the whole file's
+    warnings and counts of unseen levels.
 
     `expect_rows` is told how many rows there are at most, before any is encoded.
     """
@@ -53,8 +55,7 @@ def encode_file(
     elif format in ("json", "jsonl"):
         batches = file.json()
     else:
-        read = workbook_grid if format == "xlsx" else delimited_grid
-        batches = file.grid(read(source, options, settings))
+        batches = file.workbook() if format == "xlsx" else file.delimited()
     previous = None
     for batch in batches:
         if previous is not None:
@@ -62,7 +63,7 @@ def encode_file(
         previous = batch
     if previous is None:
         raise no_rows()
-    yield Encoded(previous[0], file.warnings), previous[1]
+    yield Encoded.by(file.reader, previous[0], file.warnings), previous[1]
 
 
 @dataclass
@@ -76,6 +77,11 @@ class _FileEncoder:
     expect_rows: Callable[[int], None]
     warnings: list[Notice] = field(default_factory=list)
     rows_done: int = 0
+    reader: ValueReader = field(init=False)
+
+    @property
+    def _version(self) -> int:
+        return self.encoder.schema.conventions.version
 
     def _kept(self, names: list[str]) -> dict[int, str]:
         known = Names(names)
@@ -91,11 +97,12 @@ class _FileEncoder:
         return row_place(self.rows_done + row)
 
     def parquet(self) -> Iterator[Batch]:
-        encoder, file = self.encoder, ParquetFile(self.source, self.settings)
+        encoder, file = self.encoder, ParquetFile(self.source, self.settings, self._version)
+        encoder.refuse_repeats(file.repeated_names)
         positions, kept = encoder.locate(file.names), self._kept(file.names)
         wanted = list(dict.fromkeys([*positions, *kept]))
         self._check_size(file.n_rows)
-        reader = encoder.reader(self.options)
+        reader = self.reader = encoder.reader(self.options)
         for batch in file.batches(wanted):
             series = dict(zip(wanted, batch, strict=True))
             matrix = np.empty((len(batch[0]), encoder.width), order="F")
@@ -107,20 +114,31 @@ class _FileEncoder:
                     as_times(series[position], name, self._place)
             yield matrix, pl.DataFrame([series[p].alias(name) for p, name in kept.items()])
             self.rows_done += len(matrix)
-        self.warnings += reader.warnings()
 
-    def grid(self, grid: Grid) -> Iterator[Batch]:
+    def workbook(self) -> Iterator[Batch]:
+        grid = workbook_grid(self.source, self.options, self.settings, self._version)
+        with naming_other_sheets(grid):
+            yield from self._grid(grid)
+
+    def delimited(self) -> Iterator[Batch]:
+        # A bare `NA` needs telling from a quoted one only where that is a level.
+        specs = self.encoder.schema.columns
+        bare_na = self._version > 1 and any("NA" in (spec.levels or ()) for spec in specs)
+        return self._grid(delimited_grid(self.source, self.options, self.settings, bare_na))
+
+    def _grid(self, grid: Grid) -> Iterator[Batch]:
         encoder, specs = self.encoder, self.encoder.schema.columns
         self._check_size(grid.max_rows)
-        header = find_header(grid, self.options.header_row, encoder.names)
+        header = find_header(grid, self.options, encoder.names)
+        encoder.refuse_repeats(repeated_names(header.cells))
         names, _ = column_names(header.cells)
-        hint = " If the file has them, check `header_row` and `delimiter`."
-        positions, kept = np.array(encoder.locate(names, hint)), self._kept(names)
+        positions = np.array(encoder.locate(names, "header_row", "delimiter"))
+        kept = self._kept(names)
         by_kind = defaultdict(list)
         for column, spec in enumerate(specs):
-            by_kind[spec.kind].append(column)
-        prose = by_kind.pop("text", [])
-        reader = encoder.reader(self.options, grid.delimiter)
+            by_kind[spec.kind, spec.unit].append(column)
+        prose = by_kind.pop(("text", None), [])
+        reader = self.reader = encoder.reader(self.options, grid.delimiter)
         first_kinds = {specs[column].kind for column in np.flatnonzero(positions == 0)}
 
         def unscorable(first_cells: pl.Series) -> np.ndarray:
@@ -141,7 +159,7 @@ class _FileEncoder:
                 reader.series(column, plain(block.take(positions[[column]])), place, matrix)
             texts = [plain(block.take(np.array([p]))).replace("", None) for p in kept]
             yield matrix, pl.DataFrame(dict(zip(kept.values(), texts, strict=True)))
-        self.warnings += reader.warnings() + grid.warnings + header.warnings + body.warnings()
+        self.warnings += grid.warnings + header.warnings + body.warnings()
 
     def json(self) -> Iterator[Batch]:
         encoder, data = self.encoder, self.source.read()
@@ -152,7 +170,7 @@ class _FileEncoder:
         self._check_size(n_rows)
         encoder.require(map(encoder.names.find, keys), keys)
         kept = self._kept(list(keys)).values()
-        reader = encoder.reader(self.options)
+        reader = self.reader = encoder.reader(self.options)
         for rows in json_batches(data, self.options, self.settings):
             matrix = encoder.encode_file_rows(rows, reader, self._place)
             texts = {
@@ -161,4 +179,3 @@ class _FileEncoder:
             }
             yield matrix, pl.DataFrame(texts)
             self.rows_done += len(rows)
-        self.warnings += reader.warnings()

@@ -1,9 +1,10 @@
 """Named values to the matrix that a model takes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import inf, nan
-from typing import Any, NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -18,19 +19,32 @@ from service.tabular.options import ReadOptions
 from service.tabular.parsing.levels import LevelIndex, number_key
 from service.tabular.parsing.missing import PLACEHOLDER, Missing
 from service.tabular.parsing.numbers import CODE, read_numbers
+from service.tabular.parsing.units import DURATION, needs_rescaling, rescaled
 from service.tabular.parsing.words import WordIndex
 from service.tabular.table import Table
 
 _LARGEST_INTEGER = 10**308
 
 
-class Encoded(NamedTuple):
+class _MatrixAndWarnings(NamedTuple):
+    matrix: np.ndarray
+    warnings: list[Notice]
+
+
+class Encoded(_MatrixAndWarnings):
     """`matrix` is float64 (rows, `Schema.width`). NaN is missing or unseen; a level is its code;
     a date is seconds since 1970 in UTC; a time of day is seconds since midnight; text is its
     length, and has its words in `Schema.word_cells`."""
 
-    matrix: np.ndarray
-    warnings: list[Notice]
+    # By column, how many of the NaN are unseen levels.
+    unseen: Mapping[int, int] = MappingProxyType({})
+
+    @classmethod
+    def by(cls, reader: ValueReader, matrix: np.ndarray, others: Sequence[Notice] = ()) -> Self:
+        """With all that `reader` has met, and these other warnings."""
+        encoded = cls(matrix, [*reader.warnings(), *others])
+        encoded.unseen = reader.remarks.n_unseen
+        return encoded
 
 
 class Encoder:
@@ -68,11 +82,20 @@ class Encoder:
         )
         return ValueReader(self.schema, self._indexes, missing, options, delimiter)
 
-    def locate(self, names: Sequence[str], hint: str = "") -> list[int]:
-        """Where each of the model's columns is among `names`."""
+    def locate(self, names: Sequence[str], *options: str) -> list[int]:
+        """Where each of the model's columns is among `names`, which these options decided."""
         found = self._match(names)
-        self.require(found, names, hint)
+        self.require(found, names, *options)
         return [found[column] for column in range(len(self._lookups))]
+
+    def refuse_repeats(self, names: Iterable[str]) -> None:
+        """For the names that a file has twice. They are allowed where its training file did too."""
+        allowed = Names(self.schema.conventions.repeated_names)
+        for name in names:
+            known = allowed.find(name) is not None or self.names.find(f"{name}_2") is not None
+            if self.names.find(name) is not None and not known:
+                message = f"The file has more than one column {quoted(name)}. Send it once."
+                raise InvalidInput("duplicate_column", message)
 
     def _match(self, names: Sequence[str]) -> dict[int, int]:
         claims = defaultdict(list)
@@ -95,19 +118,22 @@ class Encoder:
             found[column] = positions[0]
         return found
 
-    def require(self, found: Iterable[int | None], names: Iterable[str], hint: str = "") -> None:
+    def require(self, found: Iterable[int | None], names: Iterable[str], *options: str) -> None:
         """Refuses input that lacks some of the model's columns, and has these `names`."""
         absent = sorted(set(range(len(self._lookups))).difference(found))
         if not absent:
             return
         wanted = [self.names.names[column] for column in absent]
         nearest = Names(name for name in names if self.names.find(name) is None).nearest(wanted[0])
+        check = " and ".join(f"`{option}`" for option in options)
+        hint = f" If the file has them, check {check}." if options else ""
         if nearest is not None:
             hint = f" Is {quoted(nearest)} meant to be {quoted(wanted[0])}?"
         raise InvalidInput(
             "missing_column",
             f"The model needs {listed(map(quoted, wanted), 10)}, which no row has. Add each, "
             f"empty or null where the value is unknown.{hint}",
+            *options,
         )
 
     def encode_table(self, table: Table) -> Encoded:
@@ -123,7 +149,9 @@ class Encoder:
                 reader.coded(index, *table.enums[position], matrix[:, index])
             else:
                 reader.series(index, all_series[position], row_place, matrix)
-        return Encoded(matrix, reader.warnings())
+            if spec.kind == "numeric" and needs_rescaling(spec.name, column.unit, spec.unit):
+                matrix[:, index] = rescaled(matrix[:, index], spec.unit)
+        return Encoded.by(reader, matrix)
 
     def encode_rows(self, rows: list[dict[str, Any]]) -> Encoded:
         try:
@@ -222,7 +250,7 @@ class Encoder:
         for column, cells in by_column.items():
             at_rows, values = map(list, zip(*cells, strict=True))
             reader.json_values(column, values, place, matrix, at_rows)
-        return Encoded(matrix, reader.warnings())
+        return Encoded.by(reader, matrix)
 
 
 def _index_for(schema: Schema, column: int) -> LevelIndex | WordIndex | None:
@@ -236,6 +264,8 @@ def _require_exact(column: Column, spec: ColumnSpec) -> None:
     """Text still holds what the user wrote, but a number or a date has lost its spelling."""
     if column.kind in ("categorical", "text", spec.levels_of) or spec.kind == "text":
         return
+    if column.time_kind == "time" and spec.unit == DURATION:
+        return
     if column.kind == "numeric" and spec.levels and _spelled_one_way(spec.levels, column):
         return
     remedy = "Upload it with that column in `categorical`."
@@ -243,6 +273,7 @@ def _require_exact(column: Column, spec: ColumnSpec) -> None:
         "column_type_differs",
         f"Column {quoted(column.name)} is {column.kind} in this dataset, but {spec.kind} in the "
         f"model. {remedy if spec.levels else 'Correct its values, and upload it again.'}",
+        *(["categorical"] if spec.levels else []),
     )
 
 

@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, ConfigDict, StrictBool, StrictStr, model_validator
 
-from service.tabular.columns import Kind, TimeKind
-from service.tabular.names import Names
+from service.errors import Notice
+from service.tabular.columns import LONGEST_LEVEL, Kind, TimeKind
+from service.tabular.names import Names, listed, quoted
 from service.tabular.options import Conventions, DateOrder
 from service.tabular.parsing.dates import iso_time
 from service.tabular.parsing.numbers import EXACT_INTEGERS
@@ -17,6 +18,10 @@ from service.tabular.table import Table
 
 # A column's words are chosen from about this many rows at most.
 _ROWS_FOR_WORDS = 50_000
+MOST_LEVELS = 65_534
+# Where this many rows, and this share of them, have a level of their own, new rows will too.
+# Pooling those levels with missing shows the trees what to predict for a level that is new.
+_MANY_LONE_ROWS, _LONE_SHARE = 20, 0.1
 
 
 class ColumnSpec(BaseModel):
@@ -26,6 +31,9 @@ class ColumnSpec(BaseModel):
     kind: Kind
     # Sorted; a level's code is its position.
     levels: list[StrictStr | StrictBool] | None = None
+    # How many of the training table's levels are not among `levels`, and count as missing.
+    n_pooled: int = 0
+    unit: str | None = None
     integral: bool = False
     time_kind: TimeKind | None = None
     date_order: DateOrder | None = None
@@ -88,15 +96,17 @@ class Schema(BaseModel):
         return slice(start, start + cells[column])
 
     @classmethod
-    def from_table(cls, table: Table, names: Sequence[str], *, max_levels: int = 65_534) -> Self:
-        """Past `max_levels` the commonest levels are kept; the rest encode as missing."""
+    def from_table(
+        cls, table: Table, names: Sequence[str], *, max_levels: int | None = None
+    ) -> Self:
+        """Rare levels are pooled with missing, unless `max_levels` is given, as for a target."""
         known = Names(column.name for column in table.columns)
         specs = []
         for position in map(known.require, names):
             column = table.columns[position]
-            levels = words = levels_of = None
+            levels, words, levels_of, n_pooled = None, None, None, 0
             if column.kind == "categorical":
-                levels = _levels(table, position, max_levels)
+                levels, n_pooled = _levels(table, position, max_levels)
                 uploaded = table.uploaded_kinds.get(column.name)
                 if uploaded == "numeric" or uploaded == "datetime":
                     levels_of = uploaded
@@ -110,6 +120,8 @@ class Schema(BaseModel):
                     kind=column.kind,
                     levels=levels,
                     words=words,
+                    n_pooled=n_pooled,
+                    unit=column.unit,
                     levels_of=levels_of,
                     integral=column.integral or column.kind == "text",
                     time_kind=column.time_kind,
@@ -118,17 +130,34 @@ class Schema(BaseModel):
             )
         return cls(columns=specs, conventions=table.conventions)
 
+    def warnings(self) -> list[Notice]:
+        """For the job that chose these levels."""
+        pooled = [f"{s.n_pooled:,} in {quoted(s.name)}" for s in self.columns if s.n_pooled]
+        message = (
+            f"Some levels count as missing: {listed(pooled)}. A column keeps its {MOST_LEVELS:,} "
+            f"commonest levels, none of more than {LONGEST_LEVEL} characters, and none that is in "
+            "one row only if many are."
+        )
+        return [Notice("rare_levels", message)] if pooled else []
 
-def _levels(table: Table, position: int, most: int) -> list[str | bool]:
-    if position in table.enums and len(table.enums[position][0]) <= most:
+
+def _levels(table: Table, position: int, most: int | None) -> tuple[list[str | bool], int]:
+    """The levels to keep, and how many others there are."""
+    if position in table.enums:
         names, codes = table.enums[position]
         if codes.has_nulls():
             codes = codes.alias("").drop_nulls()
-        # A table that is a part of a dataset may lack some of the levels.
-        return sorted(names[code] for code in np.bincount(codes.to_numpy()).nonzero()[0].tolist())
-    series = table.frame.to_series(position).alias("")
-    levels = series.unique().drop_nulls()
-    if len(levels) > most:
-        counts = series.drop_nulls().cast(pl.String).alias("level").value_counts()
-        levels = counts.sort("count", "level", descending=[True, False])["level"].head(most)
-    return sorted(levels.to_list())
+        counts = np.bincount(codes.to_numpy(), minlength=len(names))
+    else:
+        found = table.frame.to_series(position).alias("level").drop_nulls().value_counts()
+        found = found.sort("level")
+        names, counts = found["level"].to_list(), found["count"].to_numpy()
+    # A table that is a part of a dataset may lack some of the levels.
+    kept = np.flatnonzero(counts)
+    n_levels, n_lone = len(kept), np.count_nonzero(counts == 1)
+    if most is None:
+        if n_lone >= max(_MANY_LONE_ROWS, _LONE_SHARE * counts.sum()):
+            kept = np.flatnonzero(counts > 1)
+        kept = kept[[len(str(names[code])) <= LONGEST_LEVEL for code in kept.tolist()]]
+    kept = kept[np.argsort(-counts[kept].astype(np.int64), kind="stable")[: most or MOST_LEVELS]]
+    return sorted(names[code] for code in kept.tolist()), n_levels - len(kept)

@@ -2,35 +2,50 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
 
+from service.budget import checkpoint
 from service.errors import InvalidInput, Notice
-from service.tabular.cells import Place, at, dictionary_encoded, matches, plain, tidied
+from service.tabular.cells import (
+    NATIVE_PERCENT,
+    Place,
+    at,
+    dictionary_encoded,
+    matches,
+    plain,
+    tidied,
+)
+from service.tabular.encoding.remarks import Remarks
 from service.tabular.encoding.schema import ColumnSpec, Schema
 from service.tabular.formats.json_rows import json_cell, text_series
-from service.tabular.names import listed, quoted, tidy
+from service.tabular.names import quoted, tidy
 from service.tabular.options import DecimalMark, ReadOptions
 from service.tabular.parsing.dates import NO_TIME, SECOND, Dates, iso_instant, iso_time, read_dates
 from service.tabular.parsing.levels import LevelIndex, spelled
 from service.tabular.parsing.missing import Missing
-from service.tabular.parsing.numbers import plain_numbers, read_numbers
+from service.tabular.parsing.numbers import AMBIGUOUS, plain_numbers, read_numbers
 from service.tabular.parsing.series import as_numbers, as_texts, as_times, is_number
+from service.tabular.parsing.units import in_unit, without_unit
 from service.tabular.parsing.words import WordIndex
 from service.threads import blocks
 
-_SHOWN_LEVELS = 5
-_SHOWN_COLUMNS = 20
 _TEXTS_AT_A_TIME = 100_000
 _DEFAULTS = ReadOptions()
 _SIMPLE_NUMBER = re.compile(r"-?[0-9]{1,15}(?:\.(?:[0-9]{1,2}|[0-9]{4,}))?")
-_AMBIGUOUS = r"^[^0-9.,\x00]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*$"
 
-# Names a cell and its value, given its position among the cells, for a message.
-Describe = Callable[[int], str]
+
+class _Cell(NamedTuple):
+    text: str  # Its column, value and place, for a message.
+    field: str
+
+
+# Names a cell, given its position among the cells.
+Describe = Callable[[int], _Cell]
 
 
 class ValueReader:
@@ -55,26 +70,15 @@ class ValueReader:
         # change a value.
         self._other_mark_seen = False
         self._other_mark_likely = (delimiter, self._mark) in ((";", None), (",", ","))
-        self._ambiguous_cell: str | None = None
-        self._unseen: dict[int, dict[str, None]] = {}
+        self._ambiguous_cell: _Cell | None = None
+        self._version = schema.conventions.version
+        self.remarks = Remarks()
 
     def warnings(self) -> list[Notice]:
-        warnings = []
-        for column in sorted(self._unseen)[:_SHOWN_COLUMNS]:
-            values = list(self._unseen[column])
-            more = " and more" if len(values) > _SHOWN_LEVELS else ""
-            message = (
-                f"Column {quoted(self._specs[column].name)} has levels that the model has not "
-                f"seen, which were scored as missing: {listed(values[:_SHOWN_LEVELS])}{more}."
-            )
-            warnings.append(Notice("unseen_level", message))
-        if len(self._unseen) > _SHOWN_COLUMNS:
-            message = f"{len(self._unseen) - _SHOWN_COLUMNS:,} more columns have unseen levels."
-            warnings.append(Notice("unseen_level", message))
-        return warnings
+        return self.remarks.warnings(self._specs)
 
-    def _codes(self, column: int, values: Sequence[object]) -> list[float]:
-        """The level of each distinct value."""
+    def _codes(self, column: int, values: Sequence[object], counts: Sequence[int]) -> list[float]:
+        """The level of each distinct value, which that many cells hold."""
         index = self._indexes[column]
         assert isinstance(index, LevelIndex)
         codes = [index.find(value) for value in values]
@@ -85,21 +89,22 @@ class ValueReader:
             spellings = self._respelled(self._specs[column], [values[i] for i in unknown])
             for i, spelling in zip(unknown, spellings, strict=True):
                 codes[i] = index.find(spelling)
-        typed = index.boolean or self._specs[column].levels_of is not None
-        for value in (values[i] for i in unknown if codes[i] is None):
-            if not self.missing.names(tidy(spelled(value)), typed) and value == value:
-                unseen = self._unseen.setdefault(column, {})
-                if len(unseen) > _SHOWN_LEVELS:
-                    break
-                unseen[quoted(spelled(value))] = None
+        # Where `NA` is no level, it is missing.
+        typed = index.boolean or self._version > 1
+        for i in unknown:
+            value = values[i]
+            absent = value != value or self.missing.names(tidy(spelled(value)), typed)
+            if codes[i] is None and not absent:
+                self.remarks.unseen(column, value, counts[i])
         return [math.nan if code is None else code for code in codes]
 
     def _respelled(self, spec: ColumnSpec, values: list[object]) -> list[str]:
         """Numbers or dates as the levels that were made of them are spelled."""
-        raw = text_series([json_cell(value) for value in values])
+        raw = without_unit(text_series([json_cell(value) for value in values]), spec.unit)
         texts = tidied(raw)
         if spec.levels_of == "numeric":
-            return as_texts(pl.Series(read_numbers(texts, raw).preferring(self._mark))).to_list()
+            numbers = in_unit(read_numbers(texts, raw).preferring(self._mark), raw, spec.unit)
+            return as_texts(pl.Series(numbers)).to_list()
         seconds = _seconds(self._instants(spec, read_dates(texts), np.arange(len(texts)))[0])
         return [iso_time(s, spec.time_kind) if s == s else "" for s in seconds.tolist()]
 
@@ -130,8 +135,9 @@ class ValueReader:
         spec = self._specs[column]
         if spec.kind == "categorical":
             # By type as well, since True equals 1.
-            distinct = dict.fromkeys(zip(map(type, values), values, strict=True))
-            codes = dict(zip(distinct, self._codes(column, [v for _, v in distinct]), strict=True))
+            distinct = Counter(zip(map(type, values), values, strict=True))
+            found = self._codes(column, [value for _, value in distinct], list(distinct.values()))
+            codes = dict(zip(distinct, found, strict=True))
             return [codes[type(value), value] for value in values]
         texts = [json_cell(value) for value in values]
         # The commonest texts need no Polars, whose threads may be busy with an upload.
@@ -152,13 +158,16 @@ class ValueReader:
         series = series.alias("")
         if spec.kind == "text":
             for rows in blocks(len(series), _TEXTS_AT_A_TIME):
+                checkpoint()
                 self.words(column, as_texts(series[rows]).to_list(), matrix, rows)
             return
         if spec.kind == "numeric" and is_number(dtype):
             # By chunks, since joining them first would be a second copy.
             start, finite = 0, True
             for chunk in series.get_chunks():
-                values = self.missing.blanked(as_numbers(chunk))
+                values = self.missing.blanked(
+                    as_numbers(chunk), dtype if self._version > 1 else None
+                )
                 finite = finite and (dtype.is_integer() or not np.isinf(values).any())
                 out[start : start + len(values)] = values
                 start += len(values)
@@ -187,7 +196,7 @@ class ValueReader:
             )
 
     def cells(self, columns: list[int], cells: pl.Series, place: Place) -> np.ndarray:
-        """Cells of columns that are all numeric, all categorical or all datetime."""
+        """Cells of columns of one kind, which is not text, and of one unit."""
         n_rows = len(cells) // len(columns)
         kind = self._specs[columns[0]].kind
         if kind == "categorical":
@@ -196,23 +205,35 @@ class ValueReader:
             parts = zip(columns, codes.reshape(len(columns), n_rows), strict=True)
             return np.array([self._levels(c, text, len(texts), part) for c, part in parts])
 
-        def describe(cell: int) -> str:
+        def describe(cell: int) -> _Cell:
             spec = self._specs[columns[cell // n_rows]]
             return _cell(spec, plain(cells.slice(cell, 1))[0], place(cell % n_rows))
 
         if kind == "numeric":
-            return self._numbers(cells, describe).reshape(len(columns), n_rows)
+            unit = self._specs[columns[0]].unit
+            values, irregular = self._numbers(without_unit(cells, unit), describe)
+            if unit is None and self._version > 1 and len(irregular):
+                percentages = irregular[matches(cells[at(irregular)], f"%|^{NATIVE_PERCENT}")]
+                self.remarks.percentages.update(
+                    columns[i] for i in np.unique(percentages // n_rows)
+                )
+            return in_unit(values, cells, unit).reshape(len(columns), n_rows)
         return self._times(columns, cells, describe).reshape(len(columns), n_rows)
 
     def _levels(
         self, column: int, text: Callable[[int], str], n_texts: int, codes: np.ndarray
     ) -> np.ndarray:
-        used = np.unique(codes) if n_texts > 8 * len(codes) else np.bincount(codes).nonzero()[0]
+        if n_texts > 8 * len(codes):
+            used, counts = np.unique(codes, return_counts=True)
+        else:
+            used = (counts := np.bincount(codes)).nonzero()[0]
+            counts = counts[used]
         numbers = np.empty(n_texts)
-        numbers[used] = self._codes(column, list(map(text, used.tolist())))
+        numbers[used] = self._codes(column, list(map(text, used.tolist())), counts.tolist())
         return numbers.take(codes)
 
-    def _numbers(self, cells: pl.Series, describe: Describe) -> np.ndarray:
+    def _numbers(self, cells: pl.Series, describe: Describe) -> tuple[np.ndarray, np.ndarray]:
+        """The values, and the positions of the cells that are not plain numbers."""
         mark = self._mark or "."
         values = plain_numbers(cells, mark)
         rest = np.flatnonzero(np.isnan(values))
@@ -226,7 +247,8 @@ class ValueReader:
             wrong = np.isnan(found) & ~absent
             if wrong.any():
                 wanted = f"a number with the `decimal` mark {mark!r}" if strict else "a number"
-                raise _refusal(describe(int(rest[wrong[codes].argmax()])), wanted)
+                cell = describe(int(rest[wrong[codes].argmax()]))
+                raise _refusal(cell, wanted, *(["decimal"] if strict else []))
             values[rest] = np.where(absent, np.nan, found)[codes]
             if (np.isnan(numbers.under(mark)) & ~absent).any():
                 self._other_mark_seen = True
@@ -235,11 +257,11 @@ class ValueReader:
         values = self.missing.blanked(values)
         if np.isinf(values).any():
             raise _refusal(describe(int(np.isinf(values).argmax())), "a finite number")
-        return values
+        return values, rest
 
     def _check_ambiguity(self, cells: pl.Series, mark: DecimalMark, describe: Describe) -> None:
         if self._ambiguous_cell is None:
-            ambiguous = matches(cells, _AMBIGUOUS)
+            ambiguous = matches(cells, AMBIGUOUS)
             if ambiguous.any():
                 self._ambiguous_cell = describe(int(ambiguous.argmax()))
         if self._other_mark_likely:
@@ -248,9 +270,11 @@ class ValueReader:
         if self._ambiguous_cell and (self._other_mark_seen or self._other_mark_likely):
             raise InvalidInput(
                 "ambiguous_decimal",
-                f"{self._ambiguous_cell}, which may have a decimal mark or a thousands separator: "
-                f"the model takes {mark!r} as the decimal mark, but this input seems not to. Set "
-                "`decimal` for a file, or send JSON numbers.",
+                f"{self._ambiguous_cell.text}, which may have a decimal mark or a thousands "
+                f"separator: the model takes {mark!r} as the decimal mark, but this input seems "
+                "not to. Set `decimal` for a file, or send JSON numbers.",
+                "decimal",
+                self._ambiguous_cell.field,
             )
 
     def _times(self, columns: list[int], cells: pl.Series, describe: Describe) -> np.ndarray:
@@ -263,7 +287,8 @@ class ValueReader:
             values, wanted = self._instants(spec, dates, codes)
             wrong = (values == NO_TIME) & ~absent[codes]
             if wrong.any():
-                raise _refusal(describe(len(parts) * len(codes) + int(wrong.argmax())), wanted)
+                cell = describe(len(parts) * len(codes) + int(wrong.argmax()))
+                raise _refusal(cell, wanted, *([] if spec.time_kind == "time" else ["date_order"]))
             parts.append(np.where(absent[codes], np.nan, _seconds(values)))
         return np.concatenate(parts)
 
@@ -275,7 +300,7 @@ class ValueReader:
             return dates.time_of_day[codes], "a time of day such as 14:30:00"
         wanted = "a date such as 2024-01-31"
         if order := self._options.date_order or spec.date_order:
-            return dates.under(order)[codes], f"{wanted}, or one that fits `date_order={order}`"
+            return dates.under(order)[codes], f"{wanted}, or one that fits `date_order` {order}"
         dmy, mdy = dates.dmy[codes], dates.mdy[codes]
         two_ways = (dmy != mdy) & (np.minimum(dmy, mdy) != NO_TIME)
         return (
@@ -284,14 +309,17 @@ class ValueReader:
         )
 
 
-def _cell(spec: ColumnSpec, value: object, place: str) -> str:
-    return f"Column {quoted(spec.name)} has {quoted(value)} on {place}"
+def _cell(spec: ColumnSpec, value: object, place: str) -> _Cell:
+    text = f"Column {quoted(spec.name)} has {quoted(value)} on {place}"
+    return _Cell(text, f"rows.{spec.name}")
 
 
-def _refusal(cell: str, wanted: str) -> InvalidInput:
+def _refusal(cell: _Cell, wanted: str, *options: str) -> InvalidInput:
     return InvalidInput(
         "invalid_value",
-        f"{cell}, but needs {wanted}. Correct it, or leave it empty or null if it is missing.",
+        f"{cell.text}, but needs {wanted}. Correct it, or leave it empty or null if it is missing.",
+        cell.field,
+        *options,
     )
 
 

@@ -22,29 +22,54 @@ _SNIFFED_LINES = 60
 # The first block must show the header with some rows below it, however wide they are.
 _FIRST_BLOCK_LINES = 8
 
+_R_KEYWORDS = {"NA", "NaN", "Inf", "TRUE", "FALSE"}
 _EXCEL_HINT = re.compile(r'"?sep=([,;\t|])"?\n')
 _R_TABLE_HEADER = re.compile(r'"[^"\n]*"( "[^"\n]*")+\n')
 _DECIMAL_COMMA_COLUMN = re.compile(r"[^,\n]+\n(?:(?:-?[0-9.]+(?:,[0-9]+)?|NA)?\n)++[^\n]*")
 
 
-def delimited_grid(source: Source, options: ReadOptions, settings: Settings) -> Grid:
+def delimited_grid(
+    source: Source, options: ReadOptions, settings: Settings, bare_na: bool = True
+) -> Grid:
+    """With `bare_na`, an unquoted `NA` is missing in a file that quotes all of its text."""
     sample, n_lines = "", 0
     for piece in text_pieces(source, options.encoding):
         sample = sample or piece[:_SNIFFED_CHARACTERS]
         n_lines += _count_lines(piece.encode())
     delimiter = options.delimiter or ("\t" if options.format == "tsv" else _sniff(sample))
+    bare_na = bare_na and _quotes_all_text(sample, delimiter)
     threads = threads_for(source.size, settings.threads)
 
     def blocks() -> Iterator[Block]:
         first = True
         portions = _portions(text_pieces(source, options.encoding), delimiter, settings)
         for block in on_threads(
-            lambda portion: _split(*portion, delimiter), portions, threads, threads
+            lambda portion: _split(*portion, delimiter, bare_na), portions, threads, threads
         ):
             yield block[1:] if first and _EXCEL_HINT.match(sample) else block
             first = False
 
     return Grid(blocks, n_lines, delimiter, starts_quoted=sample.startswith('"'))
+
+
+def _quotes_all_text(sample: str, delimiter: str) -> bool:
+    """As R's `write.csv` does, which leaves only numbers, dates and keywords bare."""
+    if not sample.startswith('"') or '"' not in sample.partition("\n")[2]:
+        return False
+    bare = re.sub(r'"[^"]*+(?:"|\Z)', "", sample).rpartition("\n")[0]
+    cells = set(re.split(f"[\n{re.escape(delimiter)}]", bare)) - _R_KEYWORDS
+    return not any(cell[:1].isalpha() for cell in cells)
+
+
+def _with_bare_na_missing(marked: bytes, delimiter: str) -> bytes:
+    """Respells each unquoted `NA` cell as `\\N`, which is missing in any column."""
+    text = np.frombuffer(marked, np.uint8).copy()
+    at = np.flatnonzero(text[:-2] == ord("N"))
+    edge = ord(delimiter)
+    at = at[(text[at - 1] == edge) & (text[at + 1] == ord("A")) & (text[at + 2] == edge)]
+    at = at[np.searchsorted(np.flatnonzero(text == ord('"')), at) % 2 == 0]
+    text[at], text[at + 1] = b"\\N"
+    return text.tobytes()
 
 
 def _count_lines(text: bytes) -> int:
@@ -76,7 +101,7 @@ def _sniff(sample: str) -> str:
         return steady[0]
     from clevercsv import Detector
 
-    # Quoted text is already gone, and escapes are not ours to guess; each would multiply its work.
+    # The detector would try each other mark as a quote or an escape, so those are masked.
     bare = re.sub(r"[^\w\n,;\t|.: -]", "_", "\n".join(lines))
     dialect = Detector().detect(bare, delimiters=present)
     if dialect is not None and dialect.delimiter:
@@ -121,7 +146,7 @@ def _check_width(rows: bytes, delimiter: str, settings: Settings) -> None:
     check_columns(widest, settings)
 
 
-def _split(rows: bytes, line: int, n_lines: int, delimiter: str) -> Block:
+def _split(rows: bytes, line: int, n_lines: int, delimiter: str, bare_na: bool) -> Block:
     """The cells of the `n_lines` lines that start on `line`.
 
     Polars is told that the delimiter ends a line, so it returns all cells as one column. Each real
@@ -131,6 +156,8 @@ def _split(rows: bytes, line: int, n_lines: int, delimiter: str) -> Block:
     # A first cell of our own keeps Polars from taking the file's for a byte order mark or for the
     # signature of a compressed stream.
     marked = (b"_\n" + rows).replace(b"\n", row_end.encode())
+    if bare_na and b"NA" in marked:
+        marked = _with_bare_na_missing(marked, delimiter)
     cells = (
         pl.read_csv(
             marked,

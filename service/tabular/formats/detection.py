@@ -9,19 +9,23 @@ from service.tabular.options import Format, ReadOptions
 
 _SIGNATURES: dict[bytes, Format] = {b"PAR1\x15": "parquet", b"PK\x03\x04": "xlsx"}
 _UNSUPPORTED = {
-    b"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password",
-    b"\x1f\x8b": "compressed with gzip",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd",
-    b"%PDF-": "a PDF",
-    b"ARROW1\0": "an Arrow file",
+    rb"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password",
+    rb"\x1f\x8b": "compressed with gzip",
+    rb"\x28\xb5\x2f\xfd": "compressed with zstd",
+    rb"%PDF-": "a PDF",
+    rb"ARROW1\0": "an Arrow file",
+    rb"(?i)(?:\xef\xbb\xbf)?(?:\s|%[^\r\n]*+)*+@relation\s": "in Weka's ARFF format",
+    rb"(?i)(?:\xef\xbb\xbf)?\s*+<(?:\?xml|!doctype|html|table)[\s>]": "HTML or XML",
 }
+# An ARFF file may open with pages of comments.
+_HEAD_BYTES = 1 << 16
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
 
 
 def find_format(
     source: Source, options: ReadOptions, content_type: str | None, filename: str | None
 ) -> Format:
-    head = source.read(0, 1000)
+    head = source.read(0, _HEAD_BYTES)
     if not head:
         raise InvalidInput("empty_file", "The file is empty. Send a header and at least one row.")
     if options.format:
@@ -33,7 +37,7 @@ def find_format(
     if head.startswith(b"PAR1") and (source.read(source.size - 4) == b"PAR1" or b"\0" in head):
         return "parquet"
     for signature, description in _UNSUPPORTED.items():
-        if head.startswith(signature):
+        if re.match(signature, head):
             raise InvalidInput(
                 "unsupported_format",
                 f"The file is {description}. Send CSV, TSV, xlsx, Parquet, JSON or JSON Lines.",

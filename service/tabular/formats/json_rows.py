@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from service.budget import checkpoint
 from service.errors import InvalidInput
 from service.settings import Settings
 from service.tabular.cells import CELLS_PER_BLOCK, NATIVE, Block, Grid
@@ -38,6 +39,7 @@ def json_batches(data: bytes, options: ReadOptions, settings: Settings) -> Itera
                 check_json_depth(b"[" + text[start:end].encode(), settings)
             batch.append(row)
             if len(batch) == _ROWS_PER_BATCH or len(batch) * len(row) > CELLS_PER_BLOCK:
+                checkpoint()
                 yield batch
                 batch = []
     except (RecursionError, ValueError) as error:

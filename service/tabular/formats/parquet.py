@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from service.settings import Settings
+from service.budget import checkpoint
+from service.settings import MIB, Settings
 from service.tabular.cells import CELLS_PER_BLOCK
-from service.tabular.formats.detection import nested_columns
+from service.tabular.formats.arrow_types import WriterNotes, as_series, is_plain, is_text
+from service.tabular.formats.detection import nested_columns, no_rows
 from service.tabular.formats.source import Source
-from service.tabular.layout.header import column_names
+from service.tabular.layout.header import column_names, repeated_names
 from service.tabular.limits import (
     BYTES_PER_CELL,
     check_cells,
@@ -24,35 +26,73 @@ from service.tabular.limits import (
 )
 
 _FEWEST_BATCH_ROWS = 512
+# A larger file is read from disk, through a buffer for each column.
+_HELD_WHOLE, _BUFFER = 128 * MIB, 16 * 1024
+# In nanoseconds, Spark's 9999-12-31 would overflow.
+_INT96_UNIT = "us"
 
 
 class ParquetFile:
-    """`names` lists the columns that hold plain values; positions below refer to it."""
+    """`names` lists the columns that hold plain values; positions below refer to it.
 
-    def __init__(self, source: Source, settings: Settings) -> None:
+    `version` is that of the rules to read by; see `Conventions`.
+    """
+
+    def __init__(self, source: Source, settings: Settings, version: int = 2) -> None:
         import pyarrow as pa
         import pyarrow.parquet as pq
 
-        data = source.read()
-        self._data, self._settings = data, settings
+        self._size, self._settings = source.size, settings
+        self._file = (
+            pa.BufferReader(source.read()) if source.size < _HELD_WHOLE else source.stream()
+        )
         with refusing_damage("Parquet"):
-            file = pq.ParquetFile(pa.BufferReader(data))
+            file = pq.ParquetFile(self._file, coerce_int96_timestamp_unit=_INT96_UNIT)
             self._metadata = file.metadata
             check_columns(self._metadata.num_columns, settings)
             # Row groups only: asking PyArrow about a damaged column chunk aborts the process.
             groups = [self._metadata.row_group(i) for i in range(self._metadata.num_row_groups)]
             self.n_rows = sum(max(group.num_rows, 0) for group in groups)
             self._unpacked = sum(max(group.total_byte_size, 0) for group in groups)
-            fields = list(file.schema_arrow)
-            names, self.warnings = column_names(field.name for field in fields)
-            usable = [index for index, field in enumerate(fields) if _is_plain(field.type)]
+            schema = file.schema_arrow
+            given, kinds = schema.names, schema.types
+            names, self.warnings = column_names(given)
+            self.repeated_names = repeated_names(given)
+            usable = [index for index, kind in enumerate(kinds) if is_plain(kind)]
             # Nested columns take several of the file's leaves each.
-            leaves = np.cumsum([0, *(_n_leaves(field.type) for field in fields)])
+            leaves = np.cumsum([0, *map(_n_leaves, kinds)])
             self._leaves = leaves[usable].tolist()
-            self._is_text = [_is_text(fields[index].type) for index in usable]
-            self.declared_levels = [pa.types.is_dictionary(fields[i].type) for i in usable]
+            self._is_text = [is_text(kinds[index]) for index in usable]
+            notes = WriterNotes(self._metadata.metadata or {})
+        kept = [given[index] for index in usable]
+        self.declared_levels = {p for p, name in enumerate(kept) if name in notes.categories}
+        self.indexes = {p for p, name in enumerate(kept) if name in notes.indexes}
+        self._periods = [notes.periods.get(name) if version > 1 else None for name in kept]
         self.names = [names[index] for index in usable]
         self.warnings += nested_columns(sorted(set(names) - set(self.names)))
+
+    def columns(self) -> list[pl.Series]:
+        """Every column whole. Floats are gathered in one array each, so that none is held twice."""
+        columns: list[pl.Series] = []
+        floats: dict[int, np.ndarray] = {}
+        done = 0
+        for batch in self.batches(list(range(len(self.names)))):
+            end = done + len(batch[0])
+            for position, series in enumerate(batch):
+                if not done:
+                    columns.append(series)
+                    if end < self.n_rows and series.dtype in (pl.Float32, pl.Float64):
+                        floats[position] = np.empty(self.n_rows, series.to_numpy().dtype)
+                if position in floats:
+                    floats[position][done:end] = series.to_numpy()
+                elif done:
+                    columns[position].append(series)
+            done = end
+        if not done:
+            raise no_rows()
+        for position, values in floats.items():
+            columns[position] = pl.Series(values[:done])
+        return columns
 
     def batches(self, positions: list[int]) -> Iterator[list[pl.Series]]:
         """The columns at these distinct positions, some rows at a time. The Series are unnamed."""
@@ -62,18 +102,22 @@ class ParquetFile:
         with refusing_damage("Parquet"):
             self._check_footer(len(ordered))
             for batch in self._record_batches(ordered, texts):
+                checkpoint()
                 batch.validate(full=True)
-                columns = dict(zip(ordered, _series(batch), strict=True))
+                columns = {
+                    position: as_series(array, self._periods[position])
+                    for position, array in zip(ordered, batch.columns, strict=True)
+                }
                 size += batch.num_rows * len(ordered) * BYTES_PER_CELL
                 for position in texts:
                     size += float(columns[position].str.len_bytes().cast(pl.Float64).sum())
-                check_decoded(size, "its cells and their text", len(self._data), self._settings)
+                check_decoded(size, "its cells and their text", self._size, self._settings)
                 if batch.num_rows:
                     yield [columns[position] for position in positions]
 
     def _check_footer(self, n_columns: int) -> None:
-        check_cells(self.n_rows, n_columns, len(self._data), self._settings)
-        check_decoded(self._unpacked, "its pages, unpacked", len(self._data), self._settings)
+        check_cells(self.n_rows, n_columns, self._size, self._settings)
+        check_decoded(self._unpacked, "its pages, unpacked", self._size, self._settings)
 
     def _record_batches(self, positions: list[int], texts: list[int]) -> Iterator[Any]:
         """Text comes as dictionaries, so that a long one is not copied for each row that has it."""
@@ -92,12 +136,13 @@ class ParquetFile:
                 done = max(done - batch.num_rows, 0)
 
     def _decode(self, positions: list[int], as_dictionaries: list[int], step: int) -> Iterator[Any]:
-        import pyarrow as pa
         import pyarrow.parquet as pq
 
         reader = pq.ParquetReader()
         reader.open(
-            pa.BufferReader(self._data),
+            self._file,
+            buffer_size=_BUFFER if self._size >= _HELD_WHOLE else 0,
+            coerce_int96_timestamp_unit=_INT96_UNIT,
             metadata=self._metadata,
             read_dictionary=[self._leaves[position] for position in as_dictionaries],
         )
@@ -105,38 +150,6 @@ class ParquetFile:
         yield from reader.iter_batches(step, range(self._metadata.num_row_groups), leaves)
 
 
-def _is_text(kind: Any) -> bool:
-    import pyarrow as pa
-
-    if pa.types.is_dictionary(kind):
-        kind = kind.value_type
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
-
-
-def _is_plain(kind: Any) -> bool:
-    from pyarrow import types
-
-    if types.is_dictionary(kind):
-        kind = kind.value_type
-    simple = types.is_primitive(kind) or types.is_decimal(kind) or types.is_null(kind)
-    return simple or _is_text(kind)
-
-
 def _n_leaves(kind: Any) -> int:
     kind = getattr(kind, "storage_type", kind)
     return sum(_n_leaves(kind.field(i).type) for i in range(kind.num_fields)) or 1
-
-
-def _series(batch: Any) -> Iterator[pl.Series]:
-    import pyarrow as pa
-
-    for array in batch.columns:
-        kind = array.type
-        if pa.types.is_dictionary(kind):
-            yield pl.Series(array.dictionary).gather(pl.Series(array.indices))
-        elif pa.types.is_timestamp(kind) and kind.tz:
-            yield pl.Series(array.view(pa.timestamp(kind.unit, "UTC")))
-        elif pa.types.is_decimal(kind) and kind.bit_width != 128:
-            yield pl.Series(array.cast(pa.string())).cast(pl.Float64)
-        else:
-            yield pl.Series(array)

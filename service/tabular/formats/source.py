@@ -15,6 +15,9 @@ class Source:
         self._file.seek(start)
         return self._file.read(length)
 
+    def stream(self) -> IO[bytes]:
+        return self._file
+
     def text(self, encoding: str) -> io.TextIOWrapper:
         """From the top. An earlier stream must not be read again."""
         self._file.seek(0)

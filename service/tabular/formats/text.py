@@ -18,7 +18,7 @@ def text_pieces(source: Source, encoding: str | None) -> Iterator[str]:
         stream = source.text(encoding)
     except (LookupError, ValueError) as error:
         message = f"There is no text encoding called {quoted(encoding)}. {_REMEDY}"
-        raise InvalidInput("unknown_encoding", message) from error
+        raise InvalidInput("unknown_encoding", message, "encoding") from error
     try:
         piece = (stream.read(PIECE) + stream.readline()).removeprefix("\ufeff")
         while len(following := stream.read(PIECE)) == PIECE:
@@ -31,13 +31,16 @@ def text_pieces(source: Source, encoding: str | None) -> Iterator[str]:
             "wrong_encoding",
             f"The file is not {encoding.removesuffix('-sig')} text"
             f"{_where(source.read(), encoding)}. {_REMEDY}",
+            "encoding",
         ) from error
 
 
 def _checked(piece: str) -> str:
     if "\0" in piece:
         raise InvalidInput(
-            "wrong_encoding", f"The file holds NUL bytes, so it is binary or UTF-16. {_REMEDY}"
+            "wrong_encoding",
+            f"The file holds NUL bytes, so it is binary or UTF-16. {_REMEDY}",
+            "encoding",
         )
     if not piece.isascii():
         piece.encode()  # Raises on the lone surrogates that some codecs let through.

@@ -11,9 +11,11 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from service.budget import checkpoint
 from service.errors import InvalidInput
 from service.settings import Settings
 from service.tabular.cells import at, matches
+from service.tabular.formats.sheet_notes import column_number
 from service.tabular.formats.text import PIECE
 from service.tabular.limits import check_columns, check_decoded
 
@@ -51,6 +53,7 @@ def _tags(archive: zipfile.ZipFile, part: zipfile.ZipInfo) -> Iterator[pl.Series
     with archive.open(part) as file:
         rest = ""
         while piece := file.read(max(PIECE, len(rest))).decode("latin-1"):
+            checkpoint()
             # A piece ends before a cell, to keep that with its value.
             text = rest + piece
             cut = text.rfind("<c ")
@@ -112,10 +115,7 @@ def _number(digits: pl.Series) -> np.ndarray:
 
 def _column_numbers(references: pl.Series) -> np.ndarray:
     letters = references.str.strip_chars_end("0123456789").str.to_uppercase()
-    numbers = {
-        name: float(sum((ord(letter) - 64) * 26**i for i, letter in enumerate(name[:-9:-1])))
-        for name in letters.unique()
-    }
+    numbers = {name: float(column_number(name)) for name in letters.unique()}
     values = letters.replace_strict(numbers, return_dtype=pl.Float64).to_numpy()
     return np.where(values > 0, values, np.nan)
 

@@ -4,6 +4,7 @@ Most cells of a large file are plain numbers, and those go straight into arrays.
 other cell is kept as text for the typing rules, so this shortcut never decides a doubtful case.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -16,25 +17,22 @@ from service.tabular.cells import (
     Dictionary,
     Grid,
     at,
+    dictionary_encoded,
     matches,
     mostly_distinct,
     plain,
     tidied,
 )
+from service.tabular.inference.decimal_mark import is_decisive, is_usual
+from service.tabular.inference.profile import SMALL_MISSING, as_floats
 from service.tabular.options import DecimalMark
 from service.tabular.parsing.missing import Missing
-from service.tabular.parsing.numbers import CODE_MAGNITUDE, plain_numbers
+from service.tabular.parsing.numbers import AMBIGUOUS, CODE_MAGNITUDE, plain_numbers
 
-# A flag takes two bytes in the file; as a float64 it would take four times that.
-SMALL_MISSING = np.iinfo(np.int16).min
 # The forms that a column is held in. It only ever moves to a later one.
 _SMALL, _FLOAT, _TEXT, _DISTINCT_TEXT = range(4)
 _MANY_ROWS = 20_000
 _DTYPES = (np.int16, np.float64, np.uint32)
-
-
-def as_floats(values: np.ndarray) -> np.ndarray:
-    return np.where(values == SMALL_MISSING, np.nan, values) if values.dtype == np.int16 else values
 
 
 @dataclass
@@ -63,9 +61,11 @@ class Collector:
         self._texts: dict[int, list[pl.Series]] = {}
         self._has_number = np.zeros(len(as_text), bool)
         self._has_mark = np.zeros(len(as_text), bool)
+        # The columns in which each spelling of a missing value, such as `NA`, was met.
+        self._placeholders: dict[str, set[int]] = defaultdict(set)
         self.dictionary = Dictionary()
         self.mark: DecimalMark = mark or "."
-        # Whether the user chose the mark, or some number cannot be read with the other one.
+        # Whether the user chose the mark, or some column has decided it.
         self.mark_is_certain = mark is not None
         self.n_rows = 0
         self.lines = np.empty(grid.max_rows, np.uint32)
@@ -88,6 +88,11 @@ class Collector:
 
     def texts(self) -> dict[int, pl.Series]:
         return {column: pl.concat(parts) for column, parts in self._texts.items()}
+
+    def placeholders(self) -> set[str]:
+        """How the numeric columns spell a missing value."""
+        numeric = self.numbers().keys()
+        return {text for text, columns in self._placeholders.items() if columns & numeric}
 
     def _columns(self, chosen: np.ndarray) -> dict[int, np.ndarray]:
         return {c: self._homes[c][: self.n_rows] for c in np.flatnonzero(chosen).tolist()}
@@ -164,6 +169,11 @@ class Collector:
             failed = failed[cells[at(failed)].str.len_bytes().to_numpy() > 0]
         if len(failed):
             values[failed], odd[failed] = self._second_try(cells[at(failed)])
+            absent = failed[np.isnan(values[failed]) & ~odd[failed]]
+            texts, codes = dictionary_encoded(tidied(cells[at(absent)]))
+            for code, text in enumerate(texts):
+                owners = np.bincount(absent[codes == code] // len(block)).nonzero()[0]
+                self._placeholders[text].update(columns[owners].tolist())
         values = values.reshape(shape)
         unknown = ~self._has_number[columns]
         self._has_number[columns[unknown]] = ~np.isnan(values[unknown]).all(axis=1)
@@ -191,10 +201,14 @@ class Collector:
         marked = marked & numeric[:, None]
         if marked.any():
             self._has_mark[columns] |= marked.any(axis=1)
-            grouped = rf"^\W*[1-9][0-9]{{0,2}}[{self.mark}][0-9]{{3}}\W*$"
             texts = tidied(cells.filter(marked.ravel()))
-            certain = ~matches(texts, grouped) & ~self._missing.anywhere(texts)
-            self.mark_is_certain = bool(certain.any())
+            marked[marked] = ~matches(texts, AMBIGUOUS) & ~self._missing.anywhere(texts)
+            best, delimiter = int(marked.sum(axis=1).argmax()), self._grid.delimiter
+            telling = cells.slice(best * marked.shape[1], marked.shape[1]).filter(marked[best])
+            self.mark_is_certain = len(telling) > 0 and (
+                is_usual(self.mark, delimiter)
+                or is_decisive(tidied(telling), marked[best].mean(), delimiter)
+            )
 
 
 def _zero_led(cells: pl.Series) -> np.ndarray:

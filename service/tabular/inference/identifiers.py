@@ -23,7 +23,7 @@ _ENOUGH_ROWS = 20
 _NEARLY_ALL = 0.95
 
 
-def is_identifier(column: Column, n_rows: int, unnamed_first: bool) -> bool:
+def is_identifier(column: Column, n_rows: int, unnamed_first: bool, named_index: bool) -> bool:
     if not (column.kind == "categorical" or column.integral) or column.n_distinct < 2:
         return False
     present = n_rows - column.n_missing
@@ -33,7 +33,8 @@ def is_identifier(column: Column, n_rows: int, unnamed_first: bool) -> bool:
         return distinct or (column.integral and column.n_distinct >= _ENOUGH_ROWS)
     if not distinct:
         return False
-    return (column.kind == "categorical" and present >= _ENOUGH_ROWS) or _named_like_id(column.name)
+    is_text = column.kind == "categorical" and present >= _ENOUGH_ROWS
+    return is_text or named_index or _named_like_id(column.name)
 
 
 def words_of_name(name: str) -> list[str]:

@@ -9,14 +9,15 @@ import polars as pl
 
 from service.errors import InvalidInput
 from service.tabular.cells import CELLS_PER_BLOCK, Place, at
-from service.tabular.columns import Column, LevelCount, TimeKind
-from service.tabular.inference.collecting import SMALL_MISSING, as_floats
+from service.tabular.columns import LONGEST_LEVEL, Column, LevelCount, TimeKind
 from service.tabular.names import quoted
 from service.tabular.options import DateOrder
 from service.tabular.parsing.dates import DAY
 from service.tabular.parsing.numbers import EXACT_INTEGERS
 from service.threads import on_threads
 
+# Small whole numbers are held as int16, where this stands for missing.
+SMALL_MISSING = np.iinfo(np.int16).min
 _TOP_LEVELS = 5
 # An Enum's levels are repeated in the stored file's schema, which is read whenever it is opened.
 _MOST_ENUM_LEVELS = 5_000
@@ -33,14 +34,18 @@ class Typed(NamedTuple):
     column: Column
 
 
+def as_floats(values: np.ndarray) -> np.ndarray:
+    return np.where(values == SMALL_MISSING, np.nan, values) if values.dtype == np.int16 else values
+
+
 def number_columns(
     names: list[str], arrays: list[np.ndarray], place: Place, threads: int
 ) -> list[Typed]:
     """Many columns at a time, since in a wide table the calls would cost more than the cells."""
     step = max(CELLS_PER_BLOCK // len(arrays[0]), 1) if arrays else 1
     groups = []
-    for small in (True, False):
-        alike = [i for i, values in enumerate(arrays) if (values.dtype == np.int16) == small]
+    for dtype in (np.int16, np.float32, np.float64):
+        alike = [i for i, values in enumerate(arrays) if values.dtype == dtype]
         groups += [alike[start : start + step] for start in range(0, len(alike), step)]
 
     def describe(group: list[int]) -> list[Typed]:
@@ -79,17 +84,21 @@ def _small_facts(ordered: np.ndarray) -> tuple[np.ndarray, ...]:
 
 
 def _float_facts(ordered: np.ndarray) -> tuple[np.ndarray, ...]:
-    """`_Facts` for each sorted row of float64, where the missing values come last."""
+    """`_Facts` for each sorted row of floats, where the missing values come last."""
     absent = np.isnan(ordered)
     present = ordered.shape[1] - _count(absent)
     distinct = _count(ordered[:, 1:] > ordered[:, :-1]) + (present > 0)
     lows, highs = ordered[:, 0].copy(), ordered[np.arange(len(ordered)), present - 1]
     whole = ~(np.floor(ordered) < ordered).any(axis=1) & (present > 0)
     ordered[absent] = 0
-    # Dividing first keeps a sum of huge values finite.
-    ordered /= np.maximum(present, 1)[:, None]
+    counts = np.maximum(present, 1)
     with np.errstate(over="ignore", invalid="ignore"):
-        means = np.clip(ordered.sum(axis=1), lows, highs)
+        if ordered.dtype == np.float32:
+            means = ordered.sum(axis=1, dtype=np.float64) / counts
+        else:
+            # Dividing first keeps a sum of huge values finite.
+            means = np.divide(ordered, counts[:, None], out=ordered).sum(axis=1)
+        means = np.clip(means, lows, highs)
     return present, distinct, lows, highs, means, whole
 
 
@@ -104,7 +113,8 @@ def _number_column(name: str, values: np.ndarray, facts: _Facts, place: Place) -
         raise InvalidInput(
             "infinite_value",
             f"Column {quoted(name)} holds infinity on {place(int(np.isinf(values).argmax()))}. "
-            "Replace it, or add `inf` and `-inf` to `missing`.",
+            "Replace it, or add inf and -inf to `missing`.",
+            "missing",
         )
     low, high = facts.low, facts.high
     if facts.whole and size <= EXACT_INTEGERS:
@@ -141,7 +151,7 @@ def level_column(name: str, levels: pl.Series, counts: np.ndarray, codes: np.nda
     else:
         values = levels.to_list()
         commonest = list(zip(values, counts.tolist(), strict=True))
-        if levels.dtype == pl.String:
+        if levels.dtype == pl.String and max(map(len, values), default=0) <= LONGEST_LEVEL:
             levels = levels.cast(pl.Enum(sorted(values)))
     commonest.sort(key=lambda item: (-item[1], item[0]))
     series = (levels.extend_constant(None, 1) if n_missing else levels)[at(codes)]

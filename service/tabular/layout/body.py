@@ -21,6 +21,8 @@ _SKIPPED = {
     "blank_rows": "Blank rows were skipped",
     "repeated_header": "The header is repeated, and was skipped with any title above it",
     "skipped_rule": "The dashes under the header were skipped",
+    "skipped_rows": "Rows under the header were skipped, as `skip_rows` asks",
+    "merged_cells": "Cells that are merged side by side have their value in the first column only",
     "skipped_footer": "Notes below the table were skipped",
     "padded_rows": "Rows with too few cells were padded with missing values",
 }
@@ -30,7 +32,8 @@ class Body:
     """Iterates over blocks of data rows, and remembers what it did to get them.
 
     Rows to score are never left out for what they hold: only empty lines, the header's
-    underline and its repeats are, with any title that `unscorable` knows to be no first cell.
+    underline and its repeats are, and a title above a repeat if `unscorable` says that its text
+    cannot be a value of the first column.
     """
 
     def __init__(
@@ -51,9 +54,12 @@ class Body:
 
     def __iter__(self) -> Iterator[Block]:
         self._noted, self.total = {}, None
-        previous = None
+        previous, to_skip = None, self.header.skip_rows
         for block in self.grid.blocks():
-            block = self._without_rule(block[block.lines > self.header.line])
+            block = block[block.lines > self.header.line]
+            skipped = np.arange(min(to_skip, len(block)))
+            to_skip -= len(skipped)
+            block = self._without_rule(self._without(block, skipped, "skipped_rows"))
             block = self._without_blanks(block)
             if not len(block):
                 continue
@@ -192,8 +198,11 @@ class Body:
                 f"{self.grid.place(long.lines[wrong[0]])}, but {self.width} in the {first_row}. "
                 f"Put quotes around text that holds {self.grid.delimiter!r}, or set `delimiter` "
                 "or `header_row` if the file was misjudged.",
+                "delimiter",
+                "header_row",
             )
         self._note("padded_rows", block.lines[block.widths < self.width])
+        self._note("merged_cells", block.lines[np.isin(block.lines, self.grid.merged_lines)])
         return block.bounded(self.width)
 
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from service.errors import InvalidInput, Notice
 from service.tabular.cells import Block, Grid, matches, tidied
 from service.tabular.names import Names, listed, quoted, tidy
+from service.tabular.options import ReadOptions
 from service.tabular.parsing.dates import DATE_OR_TIME
 from service.tabular.parsing.missing import PLACEHOLDER
 from service.tabular.parsing.numbers import NUMBER
@@ -18,6 +19,7 @@ from service.tabular.parsing.numbers import NUMBER
 _HEAD_ROWS = 100
 # The first columns show as well as all 50,000 what kind of row this is.
 _HEAD_COLUMNS = 100
+_MOST_EXTRA_ROWS = 3
 _VALUE = f"{NUMBER['.']}|{NUMBER[',']}|{DATE_OR_TIME}"
 _PERIOD = re.compile(r"(?:19|20)[0-9]{2}|.*[0-9A-Za-z][-/ ][0-9A-Za-z].*")
 
@@ -30,6 +32,7 @@ class Header:
     widest_row: int
     warnings: list[Notice]
     shifted: bool = False  # R's row names come first, and have no cell in the header.
+    skip_rows: int = 0
 
 
 def column_names(cells: Iterable[str]) -> tuple[list[str], list[Notice]]:
@@ -51,27 +54,33 @@ def column_names(cells: Iterable[str]) -> tuple[list[str], list[Notice]]:
     return names, [Notice("renamed_columns", message)] if renamed else []
 
 
-def find_header(grid: Grid, header_row: int | None, wanted: Names | None = None) -> Header:
+def repeated_names(cells: Iterable[str]) -> list[str]:
+    return [name for name, count in Counter(map(tidy, cells)).items() if name and count > 1]
+
+
+def find_header(grid: Grid, options: ReadOptions, wanted: Names | None = None) -> Header:
     """With `wanted`, a model's features, the header is the row that names most of them."""
-    head = _Head(grid, header_row or 1)
+    header_row, skip_rows = options.header_row, options.skip_rows or 0
+    head, row = _Head(grid, header_row or 1), 0
     if header_row == 0:
         width = int(head.block.widths.max())
-        return Header([""] * width, 0, width, [])
-    if header_row:
-        if head.block.lines[0] != header_row:
+        return Header([""] * width, 0, width, [], skip_rows=skip_rows)
+    if header_row is None:
+        row = head.row_naming(wanted) if wanted else head.row_below_titles()
+        if not wanted and head.looks_like_data(row):
             raise InvalidInput(
-                "no_header", f"No names begin on {grid.place(header_row)}. Check `header_row`."
+                "no_header",
+                f"The first full row, on {grid.place(head.block.lines[row])}, looks like data and "
+                f"not like column names: {listed(map(quoted, head.rows[row]))}. Set `header_row` "
+                "to 0 if the file has no header, or else to the number of the line with the names.",
+                "header_row",
             )
-        return head.header(0)
-    row = head.row_naming(wanted) if wanted else head.row_below_titles()
-    if not wanted and head.looks_like_data(row):
-        raise InvalidInput(
-            "no_header",
-            f"The first full row, on {grid.place(head.block.lines[row])}, looks like data and not "
-            f"like column names: {listed(map(quoted, head.rows[row]))}. Set `header_row=0` if the "
-            "file has no header, or else `header_row` to the number of the line with the names.",
-        )
-    return head.header(row)
+    elif head.block.lines[0] != header_row:
+        message = f"No names begin on {grid.place(header_row)}. Check `header_row`."
+        raise InvalidInput("no_header", message, "header_row")
+    if options.skip_rows is None and not wanted:
+        head.refuse_extra_header(row)
+    return replace(head.header(row), skip_rows=skip_rows)
 
 
 class _Head:
@@ -88,11 +97,13 @@ class _Head:
                 self._keep(block[int((filled > 0).argmax()) :][: 2 * _HEAD_ROWS])
                 return
         where = f" from {grid.place(first_line)} (`header_row`) on" if first_line > 1 else ""
-        raise InvalidInput("empty_file", f"The file is blank{where}. Send a header and rows.")
+        message = f"The file is blank{where}. Send a header and rows."
+        raise InvalidInput("empty_file", message, *(["header_row"] if where else []))
 
     def _keep(self, block: Block) -> None:
         filled, extents = block.filled()
         rows = np.flatnonzero(filled)[:_HEAD_ROWS]
+        self.positions = rows  # Among all rows, blank ones too.
         self.block, self.filled, self.extents = block[rows], filled[rows], extents[rows]
         # Weighted by extent, so that many short lines of preamble do not outvote a few rows.
         self.extent = int(np.bincount(self.extents, self.extents).argmax())
@@ -181,6 +192,39 @@ class _Head:
         )
         named = self.is_word[row].any() or not cells[0]
         return periods_below or not (named and all(map(_PERIOD.fullmatch, values)))
+
+    def refuse_extra_header(self, row: int) -> None:
+        """Survey exports and loggers put questions, codes or units between names and data."""
+        for last in range(min(row + _MOST_EXTRA_ROWS, len(self.rows) - 4), row, -1):
+            if all(self._describes_columns(extra, last) for extra in range(row + 1, last + 1)):
+                count = self.positions[last] - self.positions[row]
+                cells = listed(map(quoted, filter(None, self.rows[row + 1])))
+                raise InvalidInput(
+                    "extra_header",
+                    f"The header seems to go on, on {self.grid.place(self.block.lines[row + 1])}: "
+                    f"{cells}. Set `skip_rows` to {count} to skip that, or to 0 if it is data.",
+                    "skip_rows",
+                )
+
+    def _describes_columns(self, row: int, last: int) -> bool:
+        """Whether a row has only words, which are unlike what their columns hold below `last`."""
+        if self.is_value[row].any() or self.rows[row] in self.rows[:row]:
+            return False
+        named = np.flatnonzero(self.is_word[row])
+        below = {c: Counter(cells[c] for cells in self.rows[last + 1 :] if cells[c]) for c in named}
+        if not len(named) or any(self.rows[row][column] in below[column] for column in named):
+            return False
+        if "".join(self.rows[row]).strip("-+: ") == "":
+            return False  # An underline, which is skipped.
+        values = (self.is_value[last + 1 :].sum(axis=0) > 0) & (
+            self.is_word[last + 1 :].sum(axis=0) == 0
+        )
+        closed = sum(2 <= len(counts) <= counts.total() / 2 for counts in below.values())
+        if values[named].any():
+            return len(named) >= 2 or (named[0] > 0 and values.sum() >= 2)
+        # Without numbers to go by, it takes several columns of a few recurring answers.
+        alike = len({self.rows[row][column] for column in named}) < len(named)
+        return closed >= 2 and (alike or all(" " in self.rows[row][column] for column in named))
 
     def _has_row_names(self, row: int) -> bool:
         """R's `write.table` leaves the first column out of the header."""

@@ -17,6 +17,10 @@ _PLACEHOLDERS = ("na", "n/a", "nan", "-nan", "null", "#n/a", "<na>", "nat", "-")
 PLACEHOLDER = f"^(?i-u:{'|'.join(_PLACEHOLDERS)})$"
 
 
+def is_placeholder(text: str) -> bool:
+    return text.lower() in _PLACEHOLDERS
+
+
 class Missing:
     """The built-in spellings, and those of the `missing` option."""
 
@@ -34,7 +38,7 @@ class Missing:
 
     def names(self, text: str, among_values: bool) -> bool:
         """For one tidied text."""
-        return text in self.texts or (among_values and text.lower() in _PLACEHOLDERS)
+        return text in self.texts or (among_values and is_placeholder(text))
 
     def anywhere(self, texts: pl.Series) -> np.ndarray:
         return texts.is_in(list(self.texts)).to_numpy(writable=True)
@@ -42,7 +46,12 @@ class Missing:
     def among_values(self, texts: pl.Series) -> np.ndarray:
         return self.anywhere(texts) | matches(texts, PLACEHOLDER)
 
-    def blanked(self, values: np.ndarray) -> np.ndarray:
+    def blanked(self, values: np.ndarray, stored_as: object = None) -> np.ndarray:
+        """`stored_as` is the Polars type that held the values: no float32 is exactly -99.9."""
         if not len(self.numbers):
             return values
-        return np.where(np.isin(values, self.numbers), np.nan, values)
+        numbers = self.numbers
+        if stored_as in (pl.Float32, pl.Float16):
+            with np.errstate(over="ignore"):
+                numbers = numbers.astype(np.float32 if stored_as == pl.Float32 else np.float16)
+        return np.where(np.isin(values, numbers), np.nan, values)

@@ -38,6 +38,8 @@ def _pattern(mark: str, group: str) -> str:
 
 
 NUMBER: dict[DecimalMark, str] = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+# A cell such as `1,234` or `$1.234`, which has one value for each mark.
+AMBIGUOUS = r"^[^0-9.,\x00]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*$"
 _NEGATIVE = r"^[^0-9]*[\-\u2212\u2013(]|-$"
 _DECORATION = r"^[^0-9.,]+|[^0-9.,]+$|[^0-9.,eE+\-]"
 

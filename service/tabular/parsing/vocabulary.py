@@ -18,9 +18,10 @@ _LONGEST_KEYWORD = len("false")
 
 
 class Vocabulary:
-    """Columns with few distinct texts share one. A column with many is its own, repeats and all."""
+    """Columns with few distinct texts share one. A column with many has its own, with repeats."""
 
     def __init__(self, raw: pl.Series, missing: Missing) -> None:
+        self.raw, self.missing = raw, missing
         self.texts = texts = tidied(raw)
         self.dates: Dates = read_dates(texts)
         # No date is also a number, so a column of timestamps need not be tried as numbers.

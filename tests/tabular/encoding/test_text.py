@@ -92,7 +92,7 @@ def test_every_route_gives_a_text_its_length_and_words(stored, files, score, rea
     ],
 )
 def test_prose_is_told_from_names_and_levels(read, monkeypatch, name, values, kind):
-    monkeypatch.setattr("service.tabular.inference.kinds.PROSE_IS_TEXT", True)
+    monkeypatch.setattr("service.tabular.inference.levels.PROSE_IS_TEXT", True)
     (column,) = read(as_csv({name: values}), header_row=1).columns
     assert column.kind == kind
     assert not (kind == "text" and column.identifier)

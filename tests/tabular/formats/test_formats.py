@@ -2,13 +2,17 @@
 
 import io
 import json
+import zipfile
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from uuid import UUID
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+import xlsxwriter
 
 from service.tabular.formats.writing import write_table
 from service.tabular.table import StoredTable
@@ -28,6 +32,10 @@ INTEGERS = [pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.uint8(), pa.uint32
         (float("nan"), pa.float64(), None),
         (Decimal("12.30"), pa.decimal128(10, 2), 12.3),
         (Decimal("12.30"), pa.decimal256(50, 2), 12.3),
+        (Decimal(2**53 + 1), pa.decimal64(18, 0), "9007199254740993"),
+        (Decimal(10**40 + 1), pa.decimal256(50, 0), str(10**40 + 1)),
+        (UUID(int=255).bytes, pa.uuid(), str(UUID(int=255))),
+        (7, pa.dictionary(pa.int8(), pa.int64()), "7"),
         (True, pa.bool_(), True),
         (" a ", pa.large_string(), "a"),
         ("a", pa.string_view(), "a"),
@@ -171,3 +179,113 @@ def test_a_wide_table_is_stored_like_any_other(read):
     assert stored.columns == table.columns
     assert stored.select().frame.equals(table.frame)
     assert stored.select(["c1195"]).frame.dtypes == [pl.Enum(["a"])]
+
+
+def test_the_last_date_of_spark(columns, files):
+    moments = pa.array([datetime(9999, 12, 31), datetime(1, 1, 1)], pa.timestamp("us"))
+    data = files.parquet({"x": moments}, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert columns(data) == {"x": ["9999-12-31", "0001-01-01"]}
+
+
+def test_a_missing_number_is_found_in_single_precision(columns, encoder_for, score, files):
+    data = files.parquet({"x": pa.array([-99.9, 1.5], pa.float32())})
+    assert columns(data, missing=["-99.9"]) == {"x": [None, 1.5]}
+    assert np.isnan(score(encoder_for(data, missing=["-99.9"]), data)[0][0, 0])
+
+
+def test_a_large_parquet_file_is_read_in_batches_from_disk(read, files, monkeypatch):
+    monkeypatch.setattr("service.tabular.formats.parquet._HELD_WHOLE", 0)
+    values = np.random.default_rng(0).normal(size=140_000).astype(np.float32)
+    values[::7] = np.nan
+    table = read(files.parquet({"x": values, "n": np.arange(140_000)}, row_group_size=50_000))
+    np.testing.assert_array_equal(table.frame["x"].to_numpy(), values)
+    assert (table.columns[0].n_missing, table.columns[1].max) == (20_000, 139_999)
+    assert table.columns[0].mean == pytest.approx(np.nanmean(values, dtype=float), rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("period", "count", "start"),
+    [
+        ("M", 648, "2024-01-01"),
+        ("Y-DEC", 54, "2024-01-01"),
+        ("Q-MAR", 219, "2024-01-01"),
+        ("W-SUN", 2819, "2024-01-01"),
+        ("W-TUE", 2818, "2023-12-27"),
+        ("D", 19_723, "2024-01-01"),
+        ("h", 473_353, "2024-01-01T01:00:00"),
+    ],
+)
+def test_periods_and_named_indexes_of_pandas(read, period, count, start):
+    column = {"field_name": "p", "numpy_type": f"period[{period}]", "pandas_type": "object"}
+    notes = json.dumps({"index_columns": ["customer"], "columns": [column]})
+    file = io.BytesIO()
+    pq.write_table(
+        pa.table({"p": [count, None], "customer": [7, 3]}, metadata={"pandas": notes}), file
+    )
+    table = read(file.getvalue())
+    assert [row["p"] for row in table.rows(0, 2)] == [start, None]
+    assert table.columns[1].identifier
+
+
+def workbook(fill, replacing=(b"", b""), **options):
+    file, edited = io.BytesIO(), io.BytesIO()
+    with xlsxwriter.Workbook(file, options) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row("B2", ["n", "x"])
+        sheet.write_column("B3", [1, 2])
+        fill(sheet, lambda code: book.add_format({"num_format": code}))
+    with zipfile.ZipFile(file) as source, zipfile.ZipFile(edited, "w") as target:
+        for name in source.namelist():
+            target.writestr(name, source.read(name).replace(*replacing))
+    return edited.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("data", "values", "warning"),
+    [
+        (
+            workbook(lambda s, f: s.write_column("C3", [1.5, 0.25], f("[h]:mm"))),
+            [129_600, 21_600],
+            None,
+        ),
+        (workbook(lambda s, f: s.write_column("C3", [5, 6], f('0"%"'))), [5, 6], None),
+        (
+            workbook(lambda s, f: s.write_column("C3", [0.5, 0.25], f("h:mm")), date_1904=True),
+            ["12:00:00", "06:00:00"],
+            None,
+        ),
+        (workbook(lambda s, f: s.merge_range("C3:C4", "north")), ["north", "north"], None),
+        (workbook(lambda s, f: s.merge_range("C3:D3", "north")), ["north", None], "merged_cells"),
+        (
+            workbook(lambda s, f: s.write("C3", "=B3"), (b"</f><v>0</v>", b"</f><v/>")),
+            [None, None],
+            "formulas_not_computed",
+        ),
+        (
+            workbook(lambda s, f: s.write("C3", "=B3"), (b"</f><v>0</v>", b"</f>")),
+            [None, None],
+            "formulas_not_computed",
+        ),
+        (workbook(lambda s, f: s.write("C3", "=B3", f("0%"), 0.5)), [0.5, None], None),
+        (
+            workbook(lambda s, f: s.write("C3", "=B3", None, "#REF!"), (b"#REF", b"#SPILL")),
+            [None, None],
+            None,
+        ),
+    ],
+    ids=lambda value: "" if isinstance(value, bytes) else None,
+)
+def test_xlsx_cells_whose_stored_value_does_not_say_all(read, data, values, warning):
+    table = read(data)
+    assert [row["x"] for row in table.rows(0, 2)] == values
+    assert [w.code for w in table.warnings] == ([warning] if warning else [])
+
+
+def test_a_refusal_of_the_first_sheet_names_the_others(refusal):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file) as book:
+        book.add_worksheet("Cover").write(0, 0, "Annual report")
+        book.add_worksheet("Sales").write_column(0, 0, ["x", 1])
+    error = refusal(file.getvalue())
+    assert "'Sales'" in error.detail
+    assert "sheet" in error.fields

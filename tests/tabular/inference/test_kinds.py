@@ -1,5 +1,7 @@
 """What a column of text is taken to hold."""
 
+import re
+
 import pytest
 
 
@@ -103,6 +105,7 @@ def test_doubt_is_refused_with_its_place(refusal, content, code, words):
     error = refusal(content)
     assert error.code == code
     assert [word for word in words if word not in error.detail] == []
+    assert set(re.findall("`(.*?)`", error.detail)) == set(error.fields)
 
 
 def test_the_decimal_mark_is_decided_once_per_file(columns):
@@ -156,6 +159,7 @@ def test_columns_of_mostly_distinct_text_follow_the_same_rules(read):
         ("comment", "text {}", 30, True),
         ("ID", "c{}", 5, True),
         *((name, "{}", 30, False) for name in ["x", "paid", "num_rooms", "price_index"]),
+        *((name, "{}", 30, False) for name in ["salary_per_annum", "aluminum", "plasmid"]),
         ("id", "{}.5", 30, False),
         ("id", "7", 30, False),
         ("", "2024-01-01 00:{:02}", 30, False),
@@ -182,3 +186,18 @@ def test_numbers_that_one_word_makes_text_are_named(read, n_rows, tenths):
     (warning,) = read("x,y / " + " / ".join(f"{cell},1" for cell in cells)).warnings
     assert warning.code == "read_as_text"
     assert "'None' on line 2" in warning.message
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'income,picked / "$30,000",1 / "$31,000","1,3" / "$32,000",2',
+        'income,picked / "30,000","2,4" / "31,000","1,3"',
+        "income;picked / 30,000;1 / 31,000;1,3 / 32,000;2",
+        "income;section / 30.000;1 / 31.000;1.3 / 32.000;2",
+    ],
+)
+def test_odd_cells_of_one_column_never_rescale_another(refusal, content):
+    error = refusal(content)
+    assert (error.code, error.fields) == ("ambiguous_decimal", ("decimal",))
+    assert "'income'" in error.detail

@@ -2,6 +2,8 @@
 
 import pytest
 
+from service.errors import InvalidInput
+
 CLEAN = {"name": ["ann", "bob", "cy"], "x": [1.5, 2, 30]}
 
 
@@ -164,3 +166,42 @@ def test_repeated_headers_and_lines_across_blocks(columns, refusal):
 def test_a_comma_in_every_line_may_be_punctuation(columns, mark):
     content = "name;city, country / a;Oslo, NO / b;Rome, IT".replace(";", mark)
     assert columns(content) == {"name": ["a", "b"], "city, country": ["Oslo, NO", "Rome, IT"]}
+
+
+@pytest.mark.parametrize(
+    ("head", "count"),
+    [
+        ("id,smoker,sex / ,Response,Response", 1),
+        ('id,smoker,sex / Your number,"Do you\nsmoke?",Your sex / {a},{b},{c}', 2),
+        ("id,smoker,sex / count,,word", 1),
+    ],
+)
+def test_more_header_rows_are_refused_until_skipped(
+    refusal, columns, encoder_for, score, head, count
+):
+    content = f"{head} / 1,Yes,M / 2,No,F / 3,No,M / 4,Yes,F"
+    error = refusal(content)
+    assert error.fields == ("skip_rows",)
+    assert f"`skip_rows` to {count} " in error.detail
+    assert columns(content, skip_rows=count)["id"] == [1, 2, 3, 4]
+    assert len(columns(content, skip_rows=0)["id"]) > 4
+    encoder = encoder_for(content, skip_rows=count)
+    assert score(encoder, content, skip_rows=count)[0][:, 0].tolist() == [1, 2, 3, 4]
+
+
+def test_a_first_row_with_gaps_and_a_name_is_data(columns):
+    assert columns("name,age / Ann, / Bo,3 / Cy,4 / Di,5")["age"] == [None, 3, 4, 5]
+
+
+def test_a_column_of_padding_is_dropped(columns):
+    assert columns("a;b;,,, / 1,5;x; / 2,5;y;,,") == {"a": [1.5, 2.5], "b": ["x", "y"]}
+
+
+def test_arff_is_refused(refusal):
+    assert "ARFF" in refusal("% toy /  / @RELATION t / @attribute x real / @data / 1").detail
+
+
+def test_a_file_to_score_may_repeat_a_name_only_as_its_training_file_did(encoder_for, score):
+    with pytest.raises(InvalidInput, match="more than one column 'a'"):
+        score(encoder_for("a,b / 1,2"), "a,a,b / 1,2,3")
+    assert score(encoder_for("a,a,b / 1,2,3"), "a,a,b / 4,5,6")[0].tolist() == [[4, 5, 6]]
