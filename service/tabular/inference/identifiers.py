@@ -11,12 +11,15 @@ _ID_WORDS = {"id", "uid", "uuid", "guid", "pk", "idx", "key", "rowid", "rownames
 # These also begin or end the names of quantities: `num_rooms`, `price_index`, `page_number`.
 _COUNTER_WORDS = {"no", "nr", "num", "number", "code", "identifier", "serial", "ref"}
 _WHOLE_NAMES = {"index", "row", "record", "obs", "instant", "sno", "level0"}
-# Names in one case have no word breaks, so `customerid` is known by what it counts.
+# A name in one case has no word breaks. `customerid` is an id unless it is a word itself, and
+# `ordernum` only because of what it counts: `aluminum` is not.
 _RUN_TOGETHER = re.compile(
-    "(account|acct|case|client|cust|customer|device|doc|emp|employee|event|house|household|invoice"
-    "|item|listing|loan|member|movie|object|order|passenger|patient|person|player|policy|product"
-    "|record|ref|resp|respondent|row|sample|seq|serial|session|store|student|subject|ticket|trans"
-    "|transaction|trip|txn|unique|user|visit)(id|no|num|number)|[cps]id"
+    "[a-z]*id|(account|acct|case|client|cust|customer|emp|employee|id|invoice|item|loan|member"
+    "|order|part|patient|phone|policy|record|ref|row|seq|serial|student|ticket)(no|num|number)"
+)
+_ORDINARY_WORDS = re.compile(
+    ".*(aid|acid|valid|liquid|fluid|solid|lipid|rapid|grid|brid|oid|bid|mid|covid|rigid)"
+    "|arid|kid|lid|orchid|skid|squid|vivid"
 )
 # In fewer rows than this, any column may be distinct by chance.
 _ENOUGH_ROWS = 20
@@ -45,9 +48,10 @@ def _named_like_id(name: str) -> bool:
     words = words_of_name(name)
     if not words:
         return False
+    joined = re.sub(r"[^a-z0-9]", "", name.lower())
     return (
         words[0] == "id"
         or words[-1] in _ID_WORDS | _COUNTER_WORDS
-        or re.sub(r"[^a-z0-9]", "", name.lower()) in _WHOLE_NAMES
-        or bool(_RUN_TOGETHER.fullmatch(words[-1]))
+        or joined in _WHOLE_NAMES
+        or bool(_RUN_TOGETHER.fullmatch(joined) and not _ORDINARY_WORDS.fullmatch(words[-1]))
     )

@@ -155,6 +155,7 @@ def test_columns_of_mostly_distinct_text_follow_the_same_rules(read):
     ("name", "cell", "n_rows", "expected"),
     [
         *((name, "{}", 30, True) for name in ["id", "PassengerId", "customer_no", "userid", ""]),
+        *((name, "{}", 30, True) for name in ["tweetid", "CustNUm", "ordernumber"]),
         ("Unnamed: 0", "{}", 5, True),
         ("comment", "text {}", 30, True),
         ("ID", "c{}", 5, True),
