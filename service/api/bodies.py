@@ -3,6 +3,7 @@
 import codecs
 import mmap
 from collections.abc import AsyncIterator
+from itertools import chain
 from typing import Literal, TypeVar
 
 import orjson
@@ -23,9 +24,11 @@ BodyLimit = Literal["max_request_bytes", "max_prediction_bytes", "max_upload_byt
 Body = bytes | mmap.mmap
 
 # Roughly the memory that parsed JSON takes for each of these marks: an object, a list, a member's
-# place in its object, and any value.
-PARSED_BYTES_BY_MARK = {b"{": 240, b"[": 120, b":": 16, b",": 48}
+# place in its object, either end of a text, and any value.
+PARSED_BYTES_BY_MARK = {b"{": 240, b"[": 120, b":": 16, b'"': 16, b",": 48}
 MOST_PARSED_PER_BYTE = 1 + max(PARSED_BYTES_BY_MARK.values())
+# Pydantic makes an error for each unknown field or wrong item, and rewording one is slow.
+MOST_FIELDS, MOST_FAULTS = 100_000, 10_000
 
 
 def allow_body(scope: Scope, limit: BodyLimit) -> None:
@@ -115,9 +118,14 @@ def parse_json(received: Body, shape: type[Shape], settings: Settings) -> Shape:
         value = orjson.loads(body.removeprefix(codecs.BOM_UTF8))
     except orjson.JSONDecodeError as error:
         raise InvalidInput("invalid_json", _json_fault(body, error)) from None
+    if len(body) > MOST_FIELDS and _most_fields(value) > MOST_FIELDS:
+        raise InvalidInput("invalid_request", f"An object may have {MOST_FIELDS:,} fields at most.")
     try:
         return shape.model_validate(value)
     except ValidationError as error:
+        if error.error_count() > MOST_FAULTS:
+            detail = f"The body has {error.error_count():,} faults. /docs shows its fields."
+            raise InvalidInput("invalid_request", detail) from None
         raise invalid_body(error, shape, value) from None
 
 
@@ -134,6 +142,14 @@ def _check_parsed_size(body: Body, settings: Settings) -> None:
                 f"Once parsed, this JSON would take more than {settings.max_parsed_bytes:,} bytes "
                 "(FOREST_MAX_PARSED_BYTES). Send fewer rows at a time, or use /predict-file.",
             )
+
+
+def _most_fields(body: object) -> int:
+    """Of the body, and the objects in its lists."""
+    if not isinstance(body, dict):
+        return 0
+    items = chain.from_iterable(value for value in body.values() if type(value) is list)
+    return max(len(each) for each in chain([body], items) if type(each) is dict)
 
 
 def _json_fault(body: bytes, error: orjson.JSONDecodeError) -> str:

@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 from tests.api.calls import customers, ok, parquet, post, predict, refused, train, upload
+from tests.model.file.test_archive import arrays_of, with_manifest
 from tests.processes import Processes, wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit and /proc")
@@ -176,6 +177,35 @@ def test_json_that_would_swell_is_refused_unparsed(api, many_trees, item, path):
     with spending_under(api, 100, 3):
         response = api.client.post(path.format(many_trees["id"]), content=body)
     assert response.status_code == 413 and "FOREST_MAX_PARSED_BYTES" in response.text
+
+
+def test_a_body_of_countless_faults_gets_one_message_and_is_freed(api, many_trees):
+    fields = json.dumps(dict.fromkeys(map(str, range(1_000_000)), 0))
+    with spending_under(api, 400, 20):
+        for _ in range(6):
+            refused(post(api.client, many_trees, "predict", content=fields), 422, "fields at most")
+        job = {"dataset_id": "a", "target": "y", "exclude": [0] * 500_000}
+        refused(api.client.post("/v1/jobs", json=job), 422, "500,000 faults")
+
+
+def test_long_labels_count_towards_the_size_of_an_answer(api, client):
+    # Uploads now refuse so long a cell, but a stored model may hold one.
+    frame = pl.DataFrame({"x": [1, 2] * 20, "y": ["<a>", "<b>"] * 20})
+    arrays = arrays_of(exported(client, frame, "y"))
+    manifest = re.sub(
+        "<([ab])>", lambda label: label[1] * 100_000, bytes(arrays["manifest"]).decode()
+    )
+    model = imported(api, with_manifest(arrays, json.loads(manifest)))
+    assert len(predict(api.client, model, [{"x": 1}], members=True)["members"][0][0]) == 100_000
+    tensor = {"name": "x", "shape": [9_000], "datatype": "FP64", "data": [1] * 9_000}
+    with spending_under(api, 50, 2):
+        for response in (
+            post(api.client, model, "predict", json={"rows": [{"x": 1}] * 100, "members": True}),
+            post(api.client, model, "predict", json={"rows": [{"x": 1}] * 9_000}),
+            api.client.post(f"/v2/models/{model['id']}/infer", json={"inputs": [tensor]}),
+            post(api.client, model, "predict-file", content="x\n" + "1\n" * 200_000),
+        ):
+            assert response.status_code == 413 and "at most" in response.text
 
 
 def test_a_large_body_and_its_large_answer_arrive_whole(api, model_files):

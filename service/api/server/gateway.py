@@ -99,11 +99,13 @@ class Gateway:
                     await send({"type": "http.response.body", "body": piece, "more_body": True})
                 await send({"type": "http.response.body"})
         except (Exception, PanicException, asyncio.CancelledError) as error:
-            cause = _why_stopped() if isinstance(error, asyncio.CancelledError) else error
-            if not isinstance(cause, EXPECTED_ERRORS):
-                log_failure("request failed", cause, request_id=scope["request_id"])
+            # Under another name it would outlive this block, in a cycle with the request's data.
+            if isinstance(error, asyncio.CancelledError):
+                error = _why_stopped()
+            if not isinstance(error, EXPECTED_ERRORS):
+                log_failure("request failed", error, request_id=scope["request_id"])
             if status is None:
-                await answer_failure(cause, scope)(scope, receive, send_safely)
+                await answer_failure(error, scope)(scope, receive, send_safely)
         finally:
             backend.record_request(scope, status or CLIENT_GONE, perf_counter() - started)
 
