@@ -11,10 +11,13 @@ BENCHMARKS = {
     "upload": "a 100 MB CSV, beside pandas.read_csv",
     "explaining": "SHAP values and partial dependence, beside shap and scikit-learn",
     "quality": "test scores at default settings, and the coverage of intervals",
+    "dated": "scores and intervals on later rows, beside LightGBM with calendar columns",
+    "decisions": "calibration, thresholds by cost and share, and reasons beside shap",
+    "words": "free text, beside scikit-learn's TF-IDF with a forest",
     "study": "the published results on bagging and random forests",
     "soak": "many jobs under random kills",
 }
-SPEED = ("training", "scaling", "serving", "upload", "explaining")
+SPEED = ("dated", "decisions", "words", "training", "scaling", "serving", "upload", "explaining")
 
 
 def main() -> None:

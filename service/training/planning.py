@@ -131,7 +131,10 @@ def check_rows(
 
 
 def as_asked(request: JobSpec, dataset: StoredTable) -> StoredTable:
-    return dataset.with_kinds(request.kinds) if request.kinds else dataset
+    if request.kinds:
+        dataset = dataset.with_kinds(request.kinds)
+    target = column_for(dataset, request.target, "target")
+    return dataset.with_target(target.name, request.task)
 
 
 def column_for(dataset: StoredTable, name: str, field: str) -> Column:
@@ -229,11 +232,9 @@ def prepare(
     target = target_of(table, plan.target, plan.task)
     schema = Schema.from_table(table, plan.features)
     encoder = Encoder(schema)
-    matrix, rare = (
-        encoder.encode_table(table) if plan.features else (np.empty((table.n_rows, 0)), [])
-    )
+    matrix = encoder.encode_table(table).matrix if plan.features else np.empty((table.n_rows, 0))
     examples = examples_of(table, positions, matrix, target, plan.weight_column, plan.group_column)
-    warnings += rare
+    warnings += schema.warnings()
     del table, matrix
     if times := times_for(request, dataset):
         examples = examples._replace(times=times.values[positions])

@@ -59,7 +59,7 @@ def test_partial_dependence_recovers_each_additive_effect():
         "day": np.datetime64("2024-03-01") + day,
         "y": 2 * x + np.array([0, 3, 1])[level] + (day >= 10),
     }
-    model = fit(table, n_estimators=20, max_features="all").model
+    model = fit(table, n_estimators=20, max_features="all", validation="oob").model
     for feature, effect, mean_effect in [
         ("x", lambda value: 2 * value, 1),
         ("LEVEL", {"a": 0, "b": 3, "c": 1}.get, 4 / 3),

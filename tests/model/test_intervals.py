@@ -71,8 +71,8 @@ def test_a_level_past_what_the_rows_can_show_still_widens_the_interval():
     ("table", "params", "cause"),
     [
         (signal_table(50), {}, "for regression"),
-        (signal_table(50, 0), {"bootstrap": False}, "OOB rows"),
-        (signal_table(8, 0), {}, "OOB rows"),
+        (signal_table(50, 0), {"bootstrap": False}, "left out of training"),
+        (signal_table(8, 0), {}, "left out of training"),
     ],
 )
 def test_intervals_that_cannot_be_calibrated_are_refused(table, params, cause):

@@ -132,7 +132,7 @@ def run_job(table, others, fields, with_holdout):
     assert np.array_equal(outcome.model.predict(matrix[-1:]), outputs[-1:])
     if outcome.model.ensemble.forest is not None:
         base, contributions = explain(outcome.model, matrix, 1)
-        size = np.abs(outcome.model.limits or 1).max()
+        size = np.abs(outcome.model.output.limits or 1).max()
         assert np.abs(base + contributions.sum(axis=1) - outputs).max() <= 1e-9 * size
     try:
         as_json(outcome.evaluate(others))

@@ -74,7 +74,12 @@ def test_auto_equals_retraining_with_the_resolved_params(n_classes):
     assert chosen.params.min_samples_split > 2
     again = fit(table, **chosen.params.model_dump())
     assert np.array_equal(again.outputs(table), chosen.outputs(table))
-    assert (again.params, again.metrics, again.warnings) == (chosen.params, chosen.metrics, {})
+    assert (again.params, again.metrics, again.warnings) == (
+        chosen.params,
+        chosen.metrics,
+        chosen.warnings,
+    )
+    assert "unused_param" not in again.warnings
 
 
 def test_auto_beats_full_trees_on_noisy_labels():
@@ -91,7 +96,8 @@ def test_with_no_row_left_out_oob_is_null_and_importances_still_answer(learner):
     assert outcome.trained.oob_predictions is None and outcome.params.min_samples_split == 2
     permutation = outcome.details.permutation
     assert permutation.importances[0].feature == "x0"
-    assert [notice.code for notice in permutation.warnings] == ["no_oob_rows"]
+    codes = ["no_oob_rows", "impurity_bias"] if learner == "tree" else ["no_oob_rows"]
+    assert [notice.code for notice in permutation.warnings] == codes
 
 
 def test_rows_without_a_target_are_left_out_and_counted():

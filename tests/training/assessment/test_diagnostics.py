@@ -58,14 +58,18 @@ def test_ordinary_tables_get_no_warning(table):
 def test_real_tables_get_no_warning(real_data, name):
     facts = json.loads((real_data / "bench" / "sets.json").read_text())[name]
     table = pl.read_parquet(real_data / "bench" / f"{name}.parquet").sample(5000, seed=0)
-    assert not warnings_of(table, **facts)
+    assert not fit(table, **facts).warnings
 
 
 @pytest.mark.parametrize(
     ("fields", "code"),
     [
-        ({"min_samples_leaf": 500}, "no_splits"),
         ({"degree": 3}, "unused_param"),
+        ({"alpha": 3}, "unused_param"),
+        ({"learners": ["linear"], "max_depth": 3}, "unused_param"),
+        ({"learners": ["linear"], "criterion": "entropy"}, "unused_param"),
+        ({"learners": ["linear"], "min_samples_leaf": 3}, "unused_param"),
+        ({"learners": ["linear"], "min_samples_split": 9}, "unused_param"),
         ({"learners": ["linear"], "max_features": 2}, "unused_param"),
         (
             {"holdout": signal_table(100), "holdout_dataset_id": "training"},
@@ -75,6 +79,16 @@ def test_real_tables_get_no_warning(real_data, name):
 )
 def test_settings_that_cannot_do_what_was_meant_get_a_warning(fields, code):
     assert list(warnings_of(signal_table(100), **fields)) == [code]
+
+
+def test_trees_that_cannot_split_get_a_warning():
+    assert "no_splits" in warnings_of(signal_table(100), min_samples_leaf=500)
+
+
+@pytest.mark.parametrize("learner", ["tree", "linear"])
+def test_a_models_own_params_are_not_called_unused(learner):
+    params = fit(signal_table(100), learners=[learner], n_estimators=25).params
+    assert not fit(signal_table(100), **params.model_dump()).warnings
 
 
 def test_a_class_that_is_never_left_out_is_named():

@@ -7,7 +7,7 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from service.forest.votes import VoteSums
 from service.model.output import Output
-from service.training.assessment.scores import Predicted, baseline_scores
+from service.training.assessment.scores import Predicted
 from service.training.examples import Examples
 from tests.training.harness import fit, repeated, signal_table
 
@@ -104,7 +104,7 @@ def test_the_standard_error_matches_the_spread_over_fresh_samples(n_classes, var
         scorer = Predicted(vote_sums, examples).scorer(
             classes, Output(n_classes=len(classes or ()))
         )
-        headlines.append(scorer.headline(baseline_scores(examples, classes)))
+        headlines.append(scorer.headline())
     spread = np.std([each.value for each in headlines])
     assert np.mean([each.std_error for each in headlines]) == approx(spread, rel=0.12)
 
@@ -117,7 +117,9 @@ def test_test_scores_sit_in_scikit_learns_band(n_classes, criterion):
     shared = {"n_estimators": 40, "max_features": 2, "criterion": criterion, "min_samples_split": 2}
     ours, theirs = [], []
     for seed in range(3):
-        scores = fit(training, test, random_state=seed, **shared).metrics.holdout
+        scores = fit(
+            training, test, random_state=seed, calibration="none", **shared
+        ).metrics.holdout
         ours.append(scores.brier if n_classes else scores.rmse)
         kind = RandomForestClassifier if n_classes else RandomForestRegressor
         peer = kind(random_state=seed, **shared).fit(training.drop("y"), training["y"])
@@ -138,11 +140,21 @@ def test_rows_never_left_out_are_not_scored():
     assert outcome.oob.height == 60 and "low_oob_coverage" in outcome.warnings
 
 
+@pytest.mark.parametrize("n_classes", [0, 2])
+def test_rows_of_weight_zero_are_not_counted_as_scored(n_classes):
+    table = signal_table(200, n_classes).with_columns(w=np.arange(200) % 4)
+    found = fit(table, table, weight_column="w").metrics
+    for scores in (found.oob, found.baseline, found.holdout, found.train):
+        assert (scores.n_rows, scores.coverage) == (150, 1)
+        assert sum(each.n_rows for each in scores.per_class or []) == 150 * bool(n_classes)
+
+
 def test_the_oob_curve_holds_the_scores_of_the_smaller_forests():
     table = signal_table(300)
-    points = fit(table, n_estimators=25, min_samples_split=4).details.oob_curve.points
+    job = {"min_samples_split": 4, "calibration": "none"}
+    points = fit(table, n_estimators=25, **job).details.oob_curve.points
     assert [point.n_estimators for point in points] == [1, 2, 3, 5, 10, 20, 25]
-    smaller = fit(table, n_estimators=10, min_samples_split=4).metrics.oob
+    smaller = fit(table, n_estimators=10, **job).metrics.oob
     for name in ("coverage", "roc_auc", "brier", "accuracy"):
         assert getattr(points[4], name) == getattr(smaller, name)
 
@@ -150,7 +162,8 @@ def test_the_oob_curve_holds_the_scores_of_the_smaller_forests():
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_a_roc_curve_encloses_its_auc(n_classes):
     outcome = fit(signal_table(1000, n_classes), holdout_fraction=0.3, n_estimators=30)
-    for name, curve in outcome.details.roc:
+    for name in ("oob", "holdout", "train"):
+        curve = getattr(outcome.details.roc, name)
         assert curve.auc == getattr(outcome.metrics, name).roc_auc
         assert np.trapezoid(curve.tpr, curve.fpr) == approx(curve.auc, abs=0.005)
         assert (curve.fpr[0], curve.tpr[0], curve.fpr[-1], curve.tpr[-1]) == (0, 0, 1, 1)

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import polars as pl
 import pytest
@@ -5,12 +7,14 @@ from pytest import approx
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from service.errors import InvalidInput
 from service.model.curves import member_curves, partial_dependence
 from service.model.explanation import explain
 from service.model.file.onnx_export import to_onnx
 from service.model.readable import readable_tree
+from service.settings import Settings
 from tests.training.harness import fit, mixed_table, signal_table
 
 ONE_FIT = {"learners": ["linear"], "n_estimators": 1, "bootstrap": False}
@@ -75,6 +79,7 @@ def test_bagged_polynomials_follow_the_curve_and_spread_most_at_the_ends():
 
 def test_mixed_members_take_turns_and_equal_those_of_pure_ensembles():
     table, job = mixed_table(200, 0), {"n_estimators": 7, "min_samples_split": 2}
+    table = table.drop("city")  # a tree orders levels by its number among the trees
     mixed = fit(table, learners=["linear", "tree", "tree"], **job)
     trees, lines = (
         fit(table, learners=[kind], **job).members(table) for kind in ("tree", "linear")
@@ -82,6 +87,23 @@ def test_mixed_members_take_turns_and_equal_those_of_pure_ensembles():
     expected = np.where(np.arange(7) % 3 == 0, lines, trees)
     assert np.array_equal(mixed.members(table), expected)
     assert mixed.labels(table) == approx(expected.mean(axis=1))
+
+
+def test_trees_order_their_levels_whichever_turn_they_take():
+    random = np.random.default_rng(0)
+    level, effects = random.integers(0, 40, 2000), random.normal(size=40)
+    table = {"level": [f"level {code}" for code in level], "y": effects[level]}
+    outcome = fit(table, learners=["linear", "linear", "tree"], n_estimators=9, max_depth=4)
+    errors = (outcome.members(table)[:, 2::3] - table["y"][:, None]).std(axis=0)
+    assert max(errors[:2]) < errors[2] / 3
+
+
+def test_fitting_leaves_the_process_as_it_was():
+    fit(signal_table(50), learners=["linear"], n_estimators=1)
+    with threadpool_limits(2):
+        before = threadpool_info(), list(warnings.filters)
+        fit(signal_table(50), learners=["linear"], n_estimators=4, settings=Settings(threads=2))
+        assert (threadpool_info(), warnings.filters) == before
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 5])
@@ -94,7 +116,7 @@ def test_a_rows_answer_does_not_depend_on_its_batch(n_classes):
 
 def test_a_class_that_a_sample_lacks_gets_no_probability():
     table = signal_table(100).with_columns(pl.col("y").shift(1, fill_value="a lone one"))
-    outcome = fit(table, learners=["linear"], n_estimators=10)
+    outcome = fit(table, learners=["linear"], n_estimators=10, calibration="none")
     assert outcome.oob["n_votes"][0] > 0 and outcome.oob["probability_a lone one"][0] == 0
 
 
