@@ -130,6 +130,7 @@ def predict_table(
     *,
     output: TableFormat,
     keep: Sequence[str],
+    keep_if_present: Sequence[str],
     asked: Asked,
 ) -> Download:
     """Blocks. One row out for each row in, a batch at a time."""
@@ -137,7 +138,7 @@ def predict_table(
     # A dictionary as an ordered set.
     warnings: dict[Notice, None] = {}
     cost = with_reasons(prediction_cost(model), model, asked.reasons, LONG_FILE).plus(
-        values=len(keep)
+        values=len(keep) + len(keep_if_present)
     )
     step = VALUES_PER_BATCH // cost.values
 
@@ -150,6 +151,7 @@ def predict_table(
             content_type=upload.content_type,
             filename=upload.filename,
             keep=keep,
+            keep_if_present=keep_if_present,
             expect_rows=lambda n_rows: check_file_rows(n_rows, cost, settings),
         )
         for encoded, kept in batches:
@@ -165,7 +167,7 @@ def predict_table(
             table = table.hstack(
                 reasons.table(model.summary.features, model.features.n_of_text > 0)
             )
-        return _beside(kept, table, warnings) if keep else table
+        return _beside(kept, table, warnings) if kept.width else table
 
     # One piece is scored while the next is read and the last is written.
     file = spool_table(on_threads(score, pieces(), settings.threads, ahead=1), output)

@@ -1,5 +1,6 @@
 """Predictions and explanations, from JSON or a file."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, Any
 
@@ -117,7 +118,11 @@ async def predict_file(
 
 
 async def score_file(
-    backend: Backend, served: Served, upload: Upload, options: PredictFileOptions
+    backend: Backend,
+    served: Served,
+    upload: Upload,
+    options: PredictFileOptions,
+    keep_if_present: Sequence[str] = (),
 ) -> Download:
     return await backend.pools.files.run(
         prediction.predict_table,
@@ -127,6 +132,7 @@ async def score_file(
         backend.settings,
         output=options.output,
         keep=options.keep,
+        keep_if_present=keep_if_present,
         asked=options,
     )
 
