@@ -45,6 +45,8 @@ class AccessLog:
             "status": status,
             "milliseconds": int(seconds * 1e6) / 1e3,
         }
+        if "model_id" in scope:
+            line["model_id"] = scope["model_id"]
         if status >= 400:
             line.update(code=scope.get("error_code"), cause=scope.get("error_cause"))
         self._pending.append(orjson.dumps(line, option=LINE_FORMAT))

@@ -23,6 +23,7 @@ from service.api.routes import (
     inference,
     jobs,
     models,
+    monitoring,
     predictions,
     reports,
 )
@@ -35,6 +36,7 @@ ROUTERS = (
     models.router,
     predictions.router,
     reports.router,
+    monitoring.router,
     aliases.router,
     inference.router,
     health.router,

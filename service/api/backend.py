@@ -13,6 +13,7 @@ from service.api.job_watch import JobWatch
 from service.api.metrics import Telemetry
 from service.api.model_cache import ModelCache
 from service.api.thread_pools import ThreadPools
+from service.api.traffic import Traffic
 from service.settings import Settings
 from service.store.store import Store
 
@@ -25,18 +26,22 @@ class Backend:
         self.metrics = Telemetry()
         self.models = ModelCache(self.store, self.pools, self.metrics, settings)
         self.job_watch = JobWatch(self.store, self.pools.database)
+        self.traffic = Traffic(self.store, self.pools.database, self.metrics)
         self._access_log = AccessLog()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         self._access_log.start()
         refreshing = asyncio.create_task(self.models.keep_fresh())
+        flushing = asyncio.create_task(self.traffic.keep_flushing())
         try:
             yield
         finally:
             refreshing.cancel()
+            flushing.cancel()
             self.job_watch.close()
             self.pools.close()
+            self.traffic.flush()
             self.store.close()
             self._access_log.stop()
 

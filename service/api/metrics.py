@@ -1,13 +1,14 @@
 """Prometheus metrics.
 
 With PROMETHEUS_MULTIPROC_DIR set, the processes of one server share their counts through files.
-Figures about jobs come from the database, so they cover every worker wherever it runs.
+Figures about jobs and drift come from the database, so they cover every process wherever it runs.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
@@ -15,12 +16,16 @@ from prometheus_client.registry import Collector
 from starlette.types import Scope
 
 from service.errors import ServiceError
+from service.model.monitoring.shift import measure_shift
 from service.store.jobs import Durations
+from service.store.served import first_of_last
 from service.store.store import Store
 
 LATENCY_BOUNDS = (0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.3, 1, 3, 10, 60)
 # Labels take only known values, or a client could make series without end.
 METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"})
+MOST_ALIASES = 100
+DRIFT_DAYS = 2
 
 
 class Telemetry:
@@ -42,6 +47,8 @@ class Telemetry:
             registry=registry,
         )
         self._series: dict[tuple[str, str, int], tuple[Counter, Histogram]] = {}
+        self._predictions = counter("predictions", "Rows predicted, by the alias called.", "alias")
+        self._aliases: set[str] = {""}
         self.cache_hits = counter("model_cache_hits", "Requests that needed no query.")
         self.cache_misses = counter("model_cache_misses", "Requests that looked a model up.")
         self.cache_loads = counter("model_cache_loads", "Models read from the database.")
@@ -59,6 +66,12 @@ class Telemetry:
         series[0].inc()
         series[1].observe(seconds)
 
+    def count_predictions(self, alias: str, n_rows: int) -> None:
+        """An empty alias is a call by id."""
+        if len(self._aliases) <= MOST_ALIASES:
+            self._aliases.add(alias)
+        self._predictions.labels(alias if alias in self._aliases else "(other)").inc(n_rows)
+
     def render(self, store: Store) -> bytes:
         """Blocks."""
         everything = CollectorRegistry(auto_describe=False)
@@ -67,7 +80,7 @@ class Telemetry:
             MultiProcessCollector(everything, folder)
         else:
             everything.register(self._registry)
-        everything.register(_JobCollector(store))
+        everything.register(_StoreCollector(store))
         return generate_latest(everything)
 
 
@@ -81,13 +94,14 @@ def _forget_dead_processes(folder: str) -> None:
             mark_process_dead(pid, folder)
 
 
-class _JobCollector(Collector):
+class _StoreCollector(Collector):
     def __init__(self, store: Store) -> None:
         self._store = store
 
     def collect(self) -> Iterator[Metric]:
         try:
             statistics = self._store.jobs.statistics()
+            drift = list(_drift_gauges(self._store))
         except ServiceError:
             statistics = None
         yield GaugeMetricFamily(
@@ -109,6 +123,30 @@ class _JobCollector(Collector):
         )
         yield _histogram("forest_job_wait_seconds", "Queue time", statistics.waiting)
         yield _histogram("forest_job_duration_seconds", "Run time", statistics.running)
+        yield from drift
+
+
+def _drift_gauges(store: Store) -> Iterable[Metric]:
+    meanings = {
+        "rows": "Rows that the alias's model served today and yesterday.",
+        "columns": "How many columns have drifted in those rows.",
+        "max_psi": "The largest population stability index of a column.",
+        "prediction": "Whether the prediction has drifted.",
+    }
+    gauges = [
+        GaugeMetricFamily(f"forest_drift_{name}", meaning, labels=["alias"])
+        for name, meaning in meanings.items()
+    ]
+    first_day = first_of_last(DRIFT_DAYS)
+    for alias, model_id in store.served.aliases_in_use(first_day, MOST_ALIASES).items():
+        if days := store.served.since(model_id, first_day):
+            n_rows, psi, drifted = measure_shift(
+                days[0].reference, np.sum([day.counts for day in days], axis=0)
+            )
+            values = n_rows, drifted[:-1].sum(), psi[:-1].max(), drifted[-1]
+            for gauge, value in zip(gauges, values, strict=True):
+                gauge.add_metric([alias], float(value))
+    return gauges
 
 
 def _histogram(name: str, meaning: str, durations: Durations) -> Metric:

@@ -19,14 +19,21 @@ class Interface(NamedTuple):
         return cls(*(summary[field] for field in cls._fields))
 
 
+def other_question(present: Interface, new: Interface) -> str | None:
+    """In words, how the answers of `new` differ in kind from those of `present`."""
+    if Names([present.target]).find(new.target) is None:
+        return f"it predicts {quoted(new.target)}, not {quoted(present.target)}"
+    if new.task != present.task:
+        return f"it is a {new.task}, not a {present.task}"
+    if as_sent(new.classes) != as_sent(present.classes):
+        return f"its classes are {shown(new.classes)}, not {shown(present.classes)}"
+    return None
+
+
 def breaking_change(present: Interface, new: Interface) -> str | None:
     """In words, why callers of `present` could not call `new`. Needing fewer columns is safe."""
-    if Names([present.target]).find(new.target) is None:
-        return f"it predicts {quoted(new.target)}, and they expect {quoted(present.target)}"
-    if new.task != present.task:
-        return f"it is a {new.task}, and they expect a {present.task}"
-    if as_sent(new.classes) != as_sent(present.classes):
-        return f"its classes are {shown(new.classes)}, and they expect {shown(present.classes)}"
+    if reason := other_question(present, new):
+        return reason
     sent = Names(present.features)
     if unsent := [quoted(name) for name in new.features if sent.find(name) is None]:
         return f"it needs {listed(unsent)}, which they do not send"

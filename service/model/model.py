@@ -13,6 +13,8 @@ from service.forest.shapley import mean_prediction
 from service.model.ensemble import Ensemble
 from service.model.features import Features
 from service.model.intervals import LEAST_ROWS, IntervalModel
+from service.model.monitoring.fingerprints import Fingerprints
+from service.model.monitoring.reference import Histograms, Reference
 from service.model.output import Output, with_first_class
 from service.model.reports import Details, Label, Summary, all_scores
 from service.model.target import Target
@@ -36,10 +38,17 @@ class Model:
     output: Output
     interval_model: IntervalModel | None
     quantiles: np.ndarray  # per column: a typical value, then values that span it
+    # What it knows of its training rows. Format 1 had neither.
+    histograms: Histograms | None = None
+    sketch: Fingerprints | None = None
 
     @cached_property
     def encoder(self) -> Encoder:
         return Encoder(self.schema)
+
+    @cached_property
+    def reference(self) -> Reference:
+        return Reference(self.schema, self.histograms)
 
     @property
     def classes(self) -> list[Label] | None:
@@ -62,7 +71,7 @@ class Model:
         tables = [each.confusion_matrix or () for each in all_scores(self.summary, self.details)]
         described += BYTES_PER_MODEL + BYTES_PER_CELL * sum(len(rows) ** 2 for rows in tables)
         intervals = self.interval_model.sizes.nbytes if self.interval_model else 0
-        return self.ensemble.nbytes + intervals + described
+        return self.ensemble.nbytes + intervals + described + self.reference.nbytes
 
     @cached_property
     def work_per_row(self) -> int:

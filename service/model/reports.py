@@ -296,10 +296,6 @@ class Details(Reported):
     variance: Variance | None
 
 
-class Evaluation(Scores):
-    warnings: list[Notice]
-
-
 class PartialDependence(Reported):
     feature: str
     part: str | None = Field(None, description="The calendar part, or `length` of a text.")

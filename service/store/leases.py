@@ -25,6 +25,9 @@ WORKER_LOST = ServiceError(
     "Give the workers more, or train on fewer rows, columns or members.",
 )
 
+# Says why a new model must not take an alias from its present one, if it must not.
+Objection = Callable[[Incumbent], Notice | None]
+
 
 @dataclass(frozen=True)
 class Lease:
@@ -101,7 +104,7 @@ class Leases:
         self,
         lease: Lease,
         model: NewModel,
-        objection: Callable[[Incumbent], Notice | None] = lambda incumbent: None,
+        objection: Objection = lambda incumbent: None,
     ) -> str:
         """Publish the model, its alias and the job's success at once. Returns the model's id.
 

@@ -1,5 +1,6 @@
 """Counts of the rows that each model has served, by day. No row is kept."""
 
+import time
 import zlib
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from sqlalchemy import delete, insert, select, update
 from service.store.database import Database
 from service.store.tables import AliasRow, ModelRow, ServedDayRow
 
-KEPT_DAYS = 90
+KEPT_DAYS, DAY_SECONDS = 90, 86_400
 
 
 class ServedDay(NamedTuple):
@@ -17,6 +18,11 @@ class ServedDay(NamedTuple):
     counts: np.ndarray  # float64, flat
     # The same counts of the training rows, so that the two can be compared without the model.
     reference: np.ndarray
+
+
+def first_of_last(n_days: int) -> int:
+    """The first of so many days that end with today."""
+    return int(time.time() // DAY_SECONDS) - n_days + 1
 
 
 def packed(counts: np.ndarray) -> bytes:
@@ -44,7 +50,7 @@ class ServedCounts:
                     connection.execute(
                         insert(ServedDayRow).values(model_id=model_id, day=day, **values)
                     )
-            expired = ServedDayRow.day < self._database.now / 86_400 - KEPT_DAYS
+            expired = ServedDayRow.day < self._database.now / DAY_SECONDS - KEPT_DAYS
             connection.execute(delete(ServedDayRow).where(expired))
 
     def since(self, model_id: str, first_day: int) -> list[ServedDay]:

@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from service.forest.executor import Executor, ThreadExecutor
 from service.model.file.archive import save_model
 from service.model.model import Model
@@ -17,6 +19,7 @@ from service.training.fitting import FitContext
 from service.training.intervals import fit_intervals
 from service.training.members import check_model_size, ensemble_of
 from service.training.planning import as_asked, plan_job, prepare
+from service.training.production.remembering import remember_rows
 from service.training.progress import Progress, expected_members
 from service.training.request import JobSpec
 from service.training.selection import Selection
@@ -27,6 +30,8 @@ class Trained(NamedTuple):
     details: Details
     archive: bytes
     oob_predictions: bytes | None  # Parquet
+    row_keys: bytes  # exact `Fingerprints`, which no model file may hold
+    holdout_positions: np.ndarray | None  # in the dataset that those rows came from
 
 
 def train(
@@ -36,6 +41,8 @@ def train(
     settings: Settings,
     progress: Callable[[float], None],
     executor: Executor | None = None,
+    dataset_name: str | None = None,
+    dataset_sha256: str | None = None,
 ) -> Trained:
     """`progress` is called often with the share done, and may raise to stop the job."""
     started = time.perf_counter()
@@ -67,9 +74,12 @@ def train(
 
     asked = candidates[sweep.best if sweep else 0].params
     found = assess(request, design, fit, ensemble, sweep, asked, coverage)
+    memory = remember_rows(design, fit, ensemble, output)
     summary = Summary(
         name=request.name,
         tags=request.tags or {},
+        dataset_name=dataset_name,
+        dataset_sha256=dataset_sha256,
         task=plan.task,
         target=plan.target,
         classes=target.classes,
@@ -85,7 +95,7 @@ def train(
         params=fit.params,
         metrics=found.metrics,
         timings=Timings(fit_seconds=fit_seconds, total_seconds=time.perf_counter() - started),
-        warnings=warnings + design.warnings + found.warnings,
+        warnings=warnings + design.warnings + memory.warnings + found.warnings,
     )
 
     meter.report()
@@ -99,8 +109,18 @@ def train(
         output=output,
         interval_model=interval_model,
         quantiles=column_quantiles(fitter),
+        histograms=memory.histograms,
+        sketch=memory.sketch,
     )
+    holdout_positions = fitter.aside and fitter.aside.positions
     del design, fitter, fit
     archive = save_model(model)
     check_model_size(len(archive), settings)
-    return Trained(summary, found.details, archive, found.oob_predictions)
+    return Trained(
+        summary,
+        found.details,
+        archive,
+        found.oob_predictions,
+        memory.keys.to_bytes(),
+        holdout_positions,
+    )

@@ -7,6 +7,7 @@ import numpy as np
 from service.errors import InvalidInput, Notice
 from service.model.calendar import CYCLES
 from service.model.features import n_levels_of
+from service.model.interface import Interface
 from service.model.params import Task, count_members
 from service.model.target import Target
 from service.settings import Settings
@@ -103,16 +104,23 @@ class Prepared(NamedTuple):
 
 def check_job(
     request: JobSpec, dataset: StoredTable, holdout: StoredTable | None, settings: Settings
-) -> None:
-    """Raise InvalidInput for whatever would fail the job. Features are read only if they matter."""
+) -> Interface:
+    """Raise InvalidInput for whatever would fail the job. Features are read only if they matter.
+
+    Returns what the model's callers will meet, but for the text columns that it may not keep.
+    """
     dataset = as_asked(request, dataset)
     plan = plan_job(request, dataset, settings)
+    needed = [
+        name for name in plan.features if request.features or dataset.column(name).kind != "text"
+    ]
     linear = any(count_members(candidate.params, "linear") for candidate in plan.candidates)
     if holdout is None and not linear:
         plan = plan._replace(features=[])
     prepared = prepare(request, plan, dataset, holdout)
     training, aside = prepared.split(request, by_time=request.leading == "time")
     check_rows(request, plan, prepared, training, aside, settings)
+    return Interface(plan.task, plan.target, prepared.target.classes, needed)
 
 
 def check_rows(

@@ -9,7 +9,10 @@ from service.forest.forest import Forest
 from service.forest.shapley import shapley_values
 from service.forest.shuffling import total_loss
 from service.forest.trees import LEAF, SPLIT, Trees, dense_outputs
+from service.model.monitoring.fingerprints import row_hashes
+from service.model.monitoring.reference import Reference
 from service.settings import Settings
+from service.tabular.encoding.schema import ColumnSpec, Schema
 from service.tabular.options import ReadOptions
 from service.tabular.reading import read_table
 from service.tabular.table import StoredTable
@@ -38,9 +41,18 @@ def warm_up(training: bool) -> None:
     mean_along(forest, 0, ones)
     multiply(matrix, matrix, matrix.copy())
     ranking_of(ones, ones > 0, ones)
+    warm_up_monitoring()
     if training:
         total_loss(dense_outputs(matrix), ones, ones)
         train_once()
+
+
+def warm_up_monitoring() -> None:
+    """These kernels read a matrix in place, so each has a signature for each layout."""
+    by_row, schema = np.zeros((3, 3)), Schema(columns=[ColumnSpec(name="x", kind="numeric")])
+    for matrix in (by_row, by_row.T, by_row[::2]):
+        Reference(schema, None).counted(matrix, np.zeros((1, 1)), {})
+        row_hashes(matrix, 1)
 
 
 def train_once() -> None:

@@ -11,7 +11,7 @@ from typing import TypeVar
 from service.errors import ServiceError, Unavailable
 from service.model.file.upgrades import to_row
 from service.settings import Settings
-from service.store.leases import Lease, LeaseLost
+from service.store.leases import Lease, LeaseLost, Objection
 from service.store.models import NewModel
 from service.store.store import Store
 from service.tabular.table import StoredTable
@@ -19,6 +19,7 @@ from service.training.job import train
 from service.training.request import JobSpec
 from service.worker.dask_executor import connect
 from service.worker.heartbeat import Heartbeat, ShuttingDown
+from service.worker.promoting import objection_to
 
 log = logging.getLogger(__name__)
 
@@ -86,20 +87,21 @@ class Worker:
         )
         try:
             with heartbeat:
-                model = self._train(lease, heartbeat)
-                publish = partial(self._store.leases.succeed, lease, model)
+                model, objection = self._train(lease, heartbeat)
+                publish = partial(self._store.leases.succeed, lease, model, objection)
                 model_id = self._persist(publish, heartbeat)
             log_job("job succeeded", lease, model_id=model_id)
         except Exception as reason:
             self._settle(lease, reason)
         return True
 
-    def _train(self, lease: Lease, heartbeat: Heartbeat) -> NewModel:
+    def _train(self, lease: Lease, heartbeat: Heartbeat) -> tuple[NewModel, Objection]:
         def load(dataset_id: str) -> StoredTable:
             read = partial(self._store.datasets.parquet, dataset_id)
             return StoredTable(self._persist(read, heartbeat))
 
         request = JobSpec.model_validate(lease.request)
+        source = self._persist(partial(self._store.datasets.get, request.dataset_id), heartbeat)
         with ExitStack() as stack:
             executor = None
             if self._settings.dask_scheduler:
@@ -114,13 +116,18 @@ class Worker:
                 self._settings,
                 heartbeat.report,
                 executor,
+                dataset_name=source.description.get("name"),
+                dataset_sha256=source.description.get("sha256"),
             )
-        return NewModel(
+        judge = partial(objection_to, trained, request, self._store, self._settings)
+        model = NewModel(
             to_row(trained.summary),
             to_row(trained.details),
             trained.archive,
             trained.oob_predictions,
+            trained.row_keys,
         )
+        return model, self._persist(judge, heartbeat)
 
     def _persist(self, operation: Callable[[], Result], heartbeat: Heartbeat) -> Result:
         """Wait out an absent database or a full disk, showing the cause on the job meanwhile."""

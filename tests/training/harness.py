@@ -13,9 +13,9 @@ from service.settings import Settings
 from service.tabular.options import ReadOptions
 from service.tabular.reading import read_table
 from service.tabular.table import StoredTable
-from service.training.assessment.evaluation import evaluate
 from service.training.job import train
 from service.training.planning import check_job
+from service.training.production.evaluation import Entrant, evaluate
 from service.training.request import JobRequest, Params
 
 SETTINGS = Settings(threads=1)
@@ -80,8 +80,11 @@ class Outcome:
         matrix = self.matrix(rows)
         return self.model.intervals(matrix, self.model.predict(matrix), level)
 
+    def entrant(self, id):
+        return Entrant(id, self.model, self.trained.row_keys)
+
     def evaluate(self, table, settings=SETTINGS):
-        return evaluate(self.model, stored(table), settings)
+        return evaluate(self.entrant("model"), stored(table), settings)
 
 
 def fit(table, holdout=None, settings=SETTINGS, progress=lambda share: None, **fields):

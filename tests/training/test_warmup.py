@@ -10,7 +10,7 @@ from numba.core.dispatcher import Dispatcher
 
 from service.model.explanation import explain
 from service.model.file.archive import load_model
-from service.training.assessment.evaluation import evaluate
+from service.training.production.evaluation import Entrant, evaluate
 from service.training.warmup import warm_up
 from tests.model.exercise import exercise
 from tests.training.harness import SETTINGS, fit, mixed_table, stored
@@ -52,7 +52,7 @@ def serve_everything(folder):
     for path in folder.iterdir():
         model = load_model(path.read_bytes(), SETTINGS)
         dataset = stored(table_for(int(path.name[0])))
-        evaluate(model, dataset, SETTINGS)
+        evaluate(Entrant("", model), dataset, SETTINGS)
         matrix = model.encoder.encode_table(dataset.select()).matrix
         exercise(model, matrix[:1])
         frozen = np.asfortranarray(matrix.copy())

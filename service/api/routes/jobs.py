@@ -16,6 +16,7 @@ from service.errors import InvalidInput, NotFound, Notice
 from service.store.listing import Search
 from service.store.records import JobRecord, Status
 from service.training.planning import check_job
+from service.training.production.promotion import check_promotion
 from service.training.request import JobRequest, JobSpec
 
 router = resource_router("/v1/jobs", "jobs")
@@ -80,7 +81,9 @@ async def submit_job(
         try:
             dataset = open_table(backend, request.dataset_id)
             holdout = None if holdout_id is None else open_table(backend, holdout_id)
-            check_job(request, dataset, holdout, backend.settings)
+            interface = check_job(request, dataset, holdout, backend.settings)
+            incumbent = backend.store.aliases.incumbent(request.alias) if request.alias else None
+            check_promotion(request, interface, incumbent.listing if incumbent else None)
             return jobs.add(wanted, idempotency_key)
         except NotFound as error:
             # The route exists; it is the request that names something which does not.

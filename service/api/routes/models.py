@@ -14,7 +14,7 @@ from service.api.labelling import Labels, TagFilter, Words
 from service.api.openapi import file_answer, file_body, json_body
 from service.api.routing import PAGE_SIZE, Cursor, Limit, ModelId, NextCursor, resource_router
 from service.api.uploads import Upload, receive_upload
-from service.model.file.archive import load_model
+from service.model.file.archive import load_model, relabelled
 from service.model.file.limits import check_limits
 from service.model.file.onnx_export import to_onnx
 from service.model.file.upgrades import summary_from_row, to_row
@@ -119,10 +119,20 @@ async def export_model(
         model_id, model = await backend.models.get(id)
         data, name = await backend.pools.files.run(to_onnx, model), f"{model_id}.onnx"
     else:
-        model_id = (await get_model(backend, id)).id
-        data = await backend.pools.storage.run(backend.store.models.archive, model_id)
+        model_id, data = await backend.pools.storage.run(_native_file, backend, id)
+        if model_id != id:
+            backend.models.notice_alias(id, model_id)
         name = f"{model_id}.forest"
     return download_response(request, Download(io.BytesIO(data), name))
+
+
+def _native_file(backend: Backend, id: str) -> tuple[str, bytes]:
+    """The model's id, and its file under its present name and tags."""
+    record = backend.store.models.listed(id)
+    archive = backend.store.models.archive(record.id)
+    if record.relabelled_at is not None:
+        archive = relabelled(archive, record.summary.get("name"), record.summary.get("tags", {}))
+    return record.id, archive
 
 
 def _model(record: ModelRecord) -> Model:

@@ -7,10 +7,8 @@ import polars as pl
 from fastapi import Path, Query, Request, Response
 
 from service.api.backend import Backend, UsingBackend
-from service.api.bodies import read_json
 from service.api.downloads import Download, TableFormat, download_response, spool_table
-from service.api.openapi import file_answer, json_body
-from service.api.routes.datasets import open_table
+from service.api.openapi import file_answer
 from service.api.routes.models import get_model
 from service.api.routing import ModelId, resource_router
 from service.errors import InvalidInput, NotFound
@@ -20,16 +18,10 @@ from service.model.curves import partial_dependence
 from service.model.file.upgrades import details_from_row
 from service.model.readable import readable_tree
 from service.model.thresholds import thresholds_of
-from service.training.assessment.evaluation import evaluate
-from service.training.request import StrictRequest
 
 router = resource_router("/v1/models/{id}", "findings")
 
 Reported = TypeVar("Reported")
-
-
-class EvaluateRequest(StrictRequest):
-    dataset_id: str
 
 
 async def read_details(backend: Backend, id: str) -> reports.Details:
@@ -145,18 +137,6 @@ async def get_partial_dependence(
     """The mean prediction as one feature varies."""
     _, model = await backend.models.get(id)
     return await backend.pools.analysis.run(partial_dependence, model, feature, part)
-
-
-@router.post("/evaluate", openapi_extra=json_body(EvaluateRequest))
-async def evaluate_model(
-    backend: UsingBackend, request: Request, id: ModelId
-) -> reports.Evaluation:
-    """Scores on a stored dataset that has the target."""
-    dataset_id = (await read_json(request, EvaluateRequest)).dataset_id
-    _, model = await backend.models.get(id)
-    return await backend.pools.analysis.run(
-        lambda: evaluate(model, open_table(backend, dataset_id), backend.settings)
-    )
 
 
 async def _of_classes(backend: Backend, id: str, found: Reported | None, what: str) -> Reported:

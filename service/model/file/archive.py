@@ -3,6 +3,7 @@
 import hashlib
 import json
 import struct
+from dataclasses import replace
 
 import numpy as np
 import safetensors
@@ -15,6 +16,7 @@ from service.model.ensemble import Ensemble
 from service.model.features import Features
 from service.model.file.arrays import CODECS, ArrayReader, narrowed, tree_arrays
 from service.model.file.manifest import IntervalFacts, Manifest, check_manifest
+from service.model.file.monitoring import monitoring_arrays, read_monitoring
 from service.model.file.upgrades import FORMAT_VERSION, upgrade_file
 from service.model.intervals import CHANCES, IntervalModel
 from service.model.model import Model
@@ -34,6 +36,7 @@ def save_model(model: Model) -> bytes:
     }
     for learner, members in model.ensemble.members.items():
         arrays |= CODECS[learner].write(members)
+    arrays |= monitoring_arrays(model)
     facts = None
     if intervals := model.interval_model:
         arrays |= tree_arrays(intervals.sizes, "intervals") | {"intervals.ratios": intervals.ratios}
@@ -52,6 +55,13 @@ def save_model(model: Model) -> bytes:
     )
     arrays["manifest"] = np.frombuffer(manifest.model_dump_json().encode(), np.uint8)
     return sealed(safetensors.numpy.save({name: narrowed(a) for name, a in arrays.items()}))
+
+
+def relabelled(data: bytes, name: str | None, tags: dict[str, str]) -> bytes:
+    """A stored model's file with this name and these tags, in the present format."""
+    model = load_model(data, Settings.model_construct())
+    summary = model.summary.model_copy(update={"name": name, "tags": tags})
+    return save_model(replace(model, summary=summary))
 
 
 def sealed(body: bytes, version: int = FORMAT_VERSION) -> bytes:
@@ -116,6 +126,7 @@ def read_model(reader: ArrayReader, manifest: Manifest) -> Model:
     intervals = read_intervals(reader, manifest.intervals, features) if manifest.intervals else None
     quantiles = reader.take("quantiles", "f8", (len(schema.columns), 1 + N_QUANTILES))
     check_quantiles(quantiles, schema)
+    histograms, sketch = read_monitoring(reader, schema)
     if reader.arrays:
         raise ValueError("it holds arrays that belong to nothing")
     return Model(
@@ -128,6 +139,8 @@ def read_model(reader: ArrayReader, manifest: Manifest) -> Model:
         output=manifest.output,
         interval_model=intervals,
         quantiles=quantiles,
+        histograms=histograms,
+        sketch=sketch,
     )
 
 

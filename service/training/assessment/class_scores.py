@@ -134,15 +134,18 @@ class ClassScorer(Scorer):
         }
         return Scores.model_validate(self.brief() | found)
 
-    def headline(self) -> Headline:
+    @property
+    def influences(self) -> np.ndarray:
         if self.ranking is not None:
-            error = self.standard_error(
-                self.ranking.influences(self.labels == self.output.positive)
-            )
+            return self.ranking.influences(self.labels == self.output.positive)
+        return (self.right - self.mean(self.right)) / self.weight
+
+    def headline(self) -> Headline:
+        error = self.standard_error(self.influences)
+        if self.ranking is not None:
             value = self.ranking.roc_auc
             return Headline(metric="roc_auc", value=value, std_error=error, baseline=0.5)
         value = self.mean(self.right)
-        error = self.standard_error((self.right - value) / self.weight)
         commonest = np.bincount(self.labels, self.weights).max() / self.weight
         return Headline(metric="accuracy", value=value, std_error=error, baseline=commonest)
 

@@ -54,6 +54,11 @@ class Scorer:
         variance = ratio(float((parts * parts).sum()) * n_units, n_units - 1)
         return None if variance is None else variance**0.5
 
+    @property
+    def influences(self) -> np.ndarray:
+        """Each row's on the headline score."""
+        raise NotImplementedError
+
     def brief(self) -> dict[str, float | None]:
         """The scores that are quick to compute."""
         raise NotImplementedError
@@ -100,11 +105,15 @@ class NumberScorer(Scorer):
         found = {"n_rows": self.n_rows, "coverage": self.coverage}
         return Scores.model_validate(found | self.brief())
 
+    @property
+    def influences(self) -> np.ndarray:
+        total = self.mean(self.spreads)
+        unexplained = self.mean(self.misses**2) / total
+        return (unexplained * self.spreads - self.misses**2) / (self.weight * total)
+
     def headline(self) -> Headline:
-        r2, error = self.brief()["r2"], None
-        if r2 is not None:
-            total = self.weight * self.mean(self.spreads)
-            error = self.standard_error((self.misses**2 - (1 - r2) * self.spreads) / total)
+        r2 = self.brief()["r2"]
+        error = None if r2 is None else self.standard_error(self.influences)
         return Headline(
             metric="r2", value=r2, std_error=error, baseline=None if r2 is None else 0.0
         )

@@ -1,0 +1,1 @@
+"""What a model remembers of its training rows, to judge later rows by."""

@@ -1,0 +1,1 @@
+"""Stored models on later rows: evaluation, comparison and promotion."""
