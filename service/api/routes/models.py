@@ -58,7 +58,7 @@ async def add_model(backend: Backend, upload: Upload) -> Model:
         model = load_model(archive, backend.settings)
         check_limits(model, len(archive), backend.settings)
         summary, details = to_row(model.summary), to_row(model.details)
-        return _model(backend.store.models.add(NewModel(summary, details, archive)))
+        return model_of(backend.store.models.add(NewModel(summary, details, archive)))
 
     return await backend.pools.files.run(add)
 
@@ -76,14 +76,14 @@ async def list_models(
 
     def read() -> ModelList:
         page = backend.store.models.page(limit, cursor, Search(q, tag), dataset_id)
-        return ModelList(items=list(map(_model, page.items)), next_cursor=page.next_cursor)
+        return ModelList(items=list(map(model_of, page.items)), next_cursor=page.next_cursor)
 
     return await backend.pools.database.run(read)
 
 
 @router.get("/{id}")
 async def get_model(backend: UsingBackend, id: ModelId) -> Model:
-    model = await backend.pools.database.run(lambda: _model(backend.store.models.get(id)))
+    model = await backend.pools.database.run(lambda: model_of(backend.store.models.get(id)))
     if model.id != id:
         backend.models.notice_alias(id, model.id)
     return model
@@ -97,7 +97,7 @@ async def update_model(backend: UsingBackend, request: Request, id: ModelId) -> 
 
 async def label_model(backend: Backend, id: str, labels: Labels) -> Model:
     models = backend.store.models
-    return await backend.pools.database.run(lambda: _model(models.relabel(id, labels.changes())))
+    return await backend.pools.database.run(lambda: model_of(models.relabel(id, labels.changes())))
 
 
 @router.delete("/{id}", status_code=204)
@@ -135,6 +135,6 @@ def _native_file(backend: Backend, id: str) -> tuple[str, bytes]:
     return record.id, archive
 
 
-def _model(record: ModelRecord) -> Model:
+def model_of(record: ModelRecord) -> Model:
     stored = {name: getattr(record, name) for name in _Stored.model_fields}
     return Model.model_validate(summary_from_row(record.summary) | stored)
