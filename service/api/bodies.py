@@ -101,8 +101,8 @@ async def _next_piece(request: Request) -> tuple[bytes, bool]:
         message = await request.receive()
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
-        chunks.append(message.get("body", b""))
-        size += len(chunks[-1])
+        chunks.append(chunk := message.get("body", b""))
+        size += len(chunk)
         has_more = message.get("more_body", False)
         if not has_more or size > SPOOL_BYTES:
             return b"".join(chunks), has_more

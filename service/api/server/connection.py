@@ -4,7 +4,7 @@ import asyncio
 from typing import Any
 
 import httptools
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from service.api.problems import ClientGone, Stalled
 from service.api.thread_pools import REQUEST_BUDGET
@@ -14,6 +14,8 @@ from service.settings import MIB, Settings
 
 # Of a request's line and headers, or its trailers. The parser has no limit of its own.
 LARGEST_HEAD = MIB
+# Longer than clients and proxies keep an idle connection, so that they are the ones to close it.
+IDLE_SECONDS = 75
 
 
 class Connection(HttpToolsProtocol):
@@ -33,12 +35,34 @@ class Connection(HttpToolsProtocol):
         assert task is not None
         REQUEST_BUDGET.set(budget)
         serving = self._serving = task, budget
+        scope["send_whole"] = self._send_whole
         try:
             await self._application(scope, receive, send)
         finally:
             # The next request may have begun while this one tidied up.
             if self._serving is serving:
                 self._serving = None
+
+    def _send_whole(self, status: int, headers: list[tuple[bytes, bytes]], body: bytes) -> bool:
+        """Sends an answer whose headers are known to be valid. False if the case is not plain.
+
+        ASGI's two messages, with uvicorn's checks of them, are a sixth of a one-row prediction.
+        """
+        cycle = self.cycle
+        if self.pipeline or self.flow.write_paused or cycle.disconnected or not cycle.keep_alive:
+            return False
+        lines = b"\r\n".join(map(b": ".join, cycle.default_headers + headers))
+        self.transport.write(b"%b%b\r\n\r\n%b" % (STATUS_LINE[status], lines, body))
+        cycle.response_started = cycle.response_complete = True
+        self.on_response_complete()
+        return True
+
+    def on_response_complete(self) -> None:
+        """Without uvicorn's timer for an idle connection, which `each_second` replaces."""
+        if self.pipeline:
+            super().on_response_complete()
+        elif not self.transport.is_closing():
+            self.flow.resume_reading()
 
     def stop_request(self, reason: ServiceError) -> None:
         """Its threads end at their next checkpoint, and the gateway answers with the reason."""
@@ -59,7 +83,8 @@ class Connection(HttpToolsProtocol):
         self._has_moved, self._unsent = False, unsent
         is_clients_turn = unsent or self._expects_bytes()
         self._still_seconds = self._still_seconds + 1 if is_clients_turn and not has_moved else 0
-        seconds = self._settings.max_stall_seconds
+        is_idle = self.cycle and self.cycle.response_complete and not (unsent or self._head_bytes)
+        seconds = IDLE_SECONDS if is_idle else self._settings.max_stall_seconds
         if self._still_seconds < seconds:
             return
         if unsent or self._serving is None or self.cycle.response_started:
@@ -74,12 +99,11 @@ class Connection(HttpToolsProtocol):
     def _expects_bytes(self) -> bool:
         cycle = self.cycle
         if cycle is None or cycle.response_complete:
-            # Between requests, uvicorn's own timer runs until the first byte of the next.
-            return self.timeout_keep_alive_task is None
+            return True
         return cycle.more_body and not (self.flow.read_paused or cycle.waiting_for_100_continue)
 
     def data_received(self, data: bytes) -> None:
-        self._unset_keepalive_if_required()
+        self._has_moved = self._has_moved or not self._head_bytes
         self._head_bytes += len(data)
         while data:
             try:

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from time import perf_counter
 from typing import IO
@@ -13,6 +13,7 @@ from fastapi import FastAPI
 from fastapi.routing import APIRoute
 from polars.exceptions import PanicException
 from starlette.requests import Request
+from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 from service.api.access_log import log_failure
@@ -72,17 +73,20 @@ class Gateway:
         status = None
         parked: IO[bytes] | None = None
 
+        policy = DOCS_POLICY if path == "/docs" else POLICY
+        safe_headers = [
+            (b"x-request-id", request_id),
+            (b"x-content-type-options", b"nosniff"),
+            (b"content-security-policy", policy),
+            (b"referrer-policy", b"same-origin"),
+        ]
+
         async def send_safely(message: Message) -> None:
             nonlocal status, parked
             if status is None:
-                status, own = message["status"], message.get("headers", ())
-                message["headers"] = [
-                    *(own if status == 200 else map(self._relocated, own)),
-                    (b"x-request-id", request_id),
-                    (b"x-content-type-options", b"nosniff"),
-                    (b"content-security-policy", DOCS_POLICY if path == "/docs" else POLICY),
-                    (b"referrer-policy", b"same-origin"),
-                ]
+                status = message["status"]
+                own = map(self._relocated, message.get("headers", ()))
+                message["headers"] = [*own, *safe_headers]
             elif len(message.get("body", b"")) > SPOOL_BYTES and not message.get("more_body"):
                 # The route returns and frees its memory, and a slow client holds only a file.
                 with suppress(Unavailable):
@@ -93,7 +97,13 @@ class Gateway:
         try:
             scope["has_full_access"] = self._guard.check(scope["method"], path, headers)
             receive = bounded(receive, scope, headers, backend.settings)
-            await self._route(scope, receive, send_safely)
+            if (answering := self._direct_answer(scope, receive)) is None:
+                await self.api(scope, receive, send_safely)
+            elif _sent_whole(response := await answering, scope, safe_headers):
+                status = response.status_code
+            else:
+                await response(scope, receive, send_safely)
+                del response  # its body may be parked
             if parked is not None:
                 async for piece in file_pieces(parked, backend.pools.spool):
                     await send({"type": "http.response.body", "body": piece, "more_body": True})
@@ -109,15 +119,14 @@ class Gateway:
         finally:
             backend.record_request(scope, status or CLIENT_GONE, perf_counter() - started)
 
-    async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def _direct_answer(self, scope: Scope, receive: Receive) -> Awaitable[Response] | None:
         # A query goes the long way, where it is checked.
         if scope["method"] == "POST" and not scope["query_string"]:
             for route in self._direct_routes:
                 if match := route.path_regex.match(scope["path"]):
                     scope["route"] = route
-                    response = await route.endpoint(Request(scope, receive), **match.groupdict())
-                    return await response(scope, receive, send)
-        await self.api(scope, receive, send)
+                    return route.endpoint(Request(scope, receive), **match.groupdict())
+        return None
 
     def _remove_root(self, scope: Scope) -> None:
         """Paths without the prefix are served too, for probes and for proxies that strip it."""
@@ -133,6 +142,13 @@ class Gateway:
         if name != b"location":
             return header
         return name, self._root.encode() + SCHEME_AND_HOST.sub(b"", value)
+
+
+def _sent_whole(response: Response, scope: Scope, headers: list[tuple[bytes, bytes]]) -> bool:
+    send_whole, body = scope.get("send_whole"), response.body
+    if send_whole is None or len(body) > SPOOL_BYTES:
+        return False
+    return send_whole(response.status_code, response.raw_headers + headers, body)
 
 
 def _why_stopped() -> ServiceError:

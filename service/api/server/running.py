@@ -35,8 +35,6 @@ class Server(uvicorn.Server):
             ws="none",
             log_config=None,
             timeout_graceful_shutdown=DRAIN_SECONDS + LAST_WORD_SECONDS,
-            # Longer than clients and proxies keep a connection, so that they close it.
-            timeout_keep_alive=75,
         )
         super().__init__(config)
 
