@@ -10,11 +10,11 @@ import polars as pl
 
 from service.api.backend import Backend
 from service.api.bodies import Body, parse_json
-from service.api.costs import check_answer_size as check_answer_size
 from service.api.costs import check_file_rows, check_json_rows, prediction_cost, with_reasons
 from service.api.downloads import Download, TableFormat, spool_table
 from service.api.model_cache import Served
 from service.api.shapes import RowsRequest
+from service.api.traffic import Traffic
 from service.api.uploads import Upload
 from service.errors import Notice
 from service.model.explanation import Reasons, reasons_for
@@ -74,6 +74,21 @@ def predict(model: Model, matrix: np.ndarray, asked: Asked | None, threads: int)
     return Predicted(outputs, intervals, reasons)
 
 
+def serve_rows(
+    traffic: Traffic,
+    name: str,
+    served: Served,
+    request: RowsRequest,
+    asked: Asked | None,
+    threads: int,
+) -> tuple[np.ndarray, Predicted, list[Notice]]:
+    """Encodes, predicts and counts a request's rows. `name` is the alias or id that was called."""
+    matrix, warnings = encoded = request.encode(served.model.encoder)
+    predicted = predict(served.model, matrix, asked, threads)
+    warnings = warnings + traffic.count(name, served, matrix, predicted.outputs, encoded.unseen)
+    return matrix, predicted, warnings
+
+
 async def answer_json(
     backend: Backend,
     served: Served,
@@ -123,6 +138,8 @@ def json_list(rows: np.ndarray | list[Any], values_per_row: int = 1) -> Any:
 
 
 def predict_table(
+    traffic: Traffic,
+    name: str,
     served: Served,
     upload: Upload,
     options: ReadOptions,
@@ -141,6 +158,7 @@ def predict_table(
         values=len(keep) + len(keep_if_present)
     )
     step = VALUES_PER_BATCH // cost.values
+    counts = np.zeros(model.reference.shape)
 
     def pieces() -> Iterator[tuple[np.ndarray, pl.DataFrame]]:
         batches = encode_file(
@@ -156,10 +174,11 @@ def predict_table(
         )
         for encoded, kept in batches:
             warnings.update(dict.fromkeys(encoded.warnings))
+            model.reference.mark_unseen(counts, encoded.unseen)
             for rows in blocks(len(encoded.matrix), step):
                 yield encoded.matrix[rows], kept[rows]
 
-    def score(piece: tuple[np.ndarray, pl.DataFrame]) -> pl.DataFrame:
+    def score(piece: tuple[np.ndarray, pl.DataFrame]) -> tuple[pl.DataFrame, np.ndarray]:
         matrix, kept = piece
         outputs, intervals, reasons = predict(model, matrix, asked, settings.threads)
         table = model.table(outputs, intervals, asked.threshold)
@@ -167,11 +186,17 @@ def predict_table(
             table = table.hstack(
                 reasons.table(model.summary.features, model.features.n_of_text > 0)
             )
-        return _beside(kept, table, warnings) if kept.width else table
+        table = _beside(kept, table, warnings) if kept.width else table
+        return table, model.reference.counted(matrix, outputs, {})
 
-    # One piece is scored while the next is read and the last is written.
-    file = spool_table(on_threads(score, pieces(), settings.threads, ahead=1), output)
-    return Download(file, f"predictions.{output}", list(warnings))
+    def tables() -> Iterator[pl.DataFrame]:
+        # One piece is scored while the next is read and the last is written.
+        for table, found in on_threads(score, pieces(), settings.threads, ahead=1):
+            np.add(counts, found, out=counts)
+            yield table
+
+    file = spool_table(tables(), output)
+    return Download(file, f"predictions.{output}", [*warnings, *traffic.add(name, served, counts)])
 
 
 def _beside(kept: pl.DataFrame, table: pl.DataFrame, warnings: dict[Notice, None]) -> pl.DataFrame:

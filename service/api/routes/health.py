@@ -42,5 +42,9 @@ async def check_ready(backend: UsingBackend) -> Health:
 
 @router.get("/metrics", include_in_schema=False)
 async def get_metrics(backend: UsingBackend) -> Response:
-    text = await backend.pools.database.run(backend.metrics.render, backend.store)
+    def render() -> bytes:
+        backend.traffic.flush()
+        return backend.metrics.render(backend.store)
+
+    text = await backend.pools.database.run(render)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

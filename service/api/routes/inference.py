@@ -22,6 +22,7 @@ from service.api.tensors import (
     describe_input,
     describe_outputs,
 )
+from service.api.traffic import Traffic
 from service.errors import InvalidInput, NotFound
 from service.tabular.names import quoted
 
@@ -146,13 +147,15 @@ async def _infer(request: Request, name: str, served: Served) -> Response:
         )
     allow_body(request.scope, "max_prediction_bytes")
     body, backend = await receive_body(request), request.scope["backend"]
-    answer = partial(_inference, name, request.scope["request_id"])
+    request.scope["model_id"] = served.id
+    answer = partial(_inference, backend.traffic, name, request.scope["request_id"])
     return json_response(
         await prediction.answer_json(backend, served, body, InferenceRequest, answer)
     )
 
 
 def _inference(
+    traffic: Traffic,
     name: str,
     request_id: str,
     served: Served,
@@ -166,8 +169,9 @@ def _inference(
         raise InvalidInput(
             "not_for_regression", "A regression has no 'predict_proba'. Ask for 'predict'."
         )
-    matrix, warnings = request.encode(model.encoder)
-    outputs = prediction.predict(model, matrix, None, threads).outputs
+    _, (outputs, _, _), warnings = prediction.serve_rows(
+        traffic, name, served, request, None, threads
+    )
     for output in wanted:
         data = model.labels(outputs) if output == "predict" else outputs.ravel()
         tensors[output]["data"] = prediction.json_list(data)

@@ -29,6 +29,7 @@ from service.api.shapes import (
     ReasonCount,
     Threshold,
 )
+from service.api.traffic import Traffic
 from service.api.uploads import Upload, receive_upload
 from service.model import explanation
 from service.settings import Settings
@@ -51,19 +52,28 @@ async def predict(request: Request, id: ModelId) -> Response:
     scope = request.scope
     allow_body(scope, "max_prediction_bytes")
     body = await receive_body(request)
-    return json_response(await predict_json(scope["backend"], id, body, scope["has_full_access"]))
+    backend = scope["backend"]
+    served = await backend.models.get(id)
+    scope["model_id"] = served.id
+    answer = partial(_prediction, backend.traffic, id, scope["has_full_access"])
+    return json_response(
+        await prediction.answer_json(backend, served, body, PredictRequest, answer)
+    )
 
 
-async def predict_json(
-    backend: Backend, id: str, body: Body, has_full_access: bool = False
-) -> bytes:
+async def predict_json(backend: Backend, id: str, body: Body) -> bytes:
     """A `PredictRequest` to a `Prediction`, both as JSON."""
-    served, answer = await backend.models.get(id), partial(_prediction, has_full_access)
+    served, answer = await backend.models.get(id), partial(_prediction, backend.traffic, id, False)
     return await prediction.answer_json(backend, served, body, PredictRequest, answer)
 
 
 def _prediction(
-    has_full_access: bool, served: Served, request: PredictRequest, threads: int
+    traffic: Traffic,
+    name: str,
+    has_full_access: bool,
+    served: Served,
+    request: PredictRequest,
+    threads: int,
 ) -> dict[str, Any]:
     if request.members and not has_full_access:
         raise Forbidden(
@@ -74,8 +84,9 @@ def _prediction(
         )
     model_id, model = served
     width = n_outputs(model)
-    matrix, warnings = request.encode(model.encoder)
-    outputs, intervals, reasons = prediction.predict(model, matrix, request, threads)
+    matrix, (outputs, intervals, reasons), warnings = prediction.serve_rows(
+        traffic, name, served, request, request, threads
+    )
     answer = {
         "model_id": model_id,
         "predictions": json_list(model.labels(outputs, request.threshold)),
@@ -110,8 +121,9 @@ async def predict_file(
 ) -> Response:
     """Takes any file that an upload takes, and returns a table, row for row."""
     served = await backend.models.get(id)
+    request.scope["model_id"] = served.id
     async with receive_upload(request, backend.pools.spool) as upload:
-        download = await score_file(backend, served, upload, options)
+        download = await score_file(backend, served, upload, options, name=id)
     response = download_response(request, download)
     response.headers["x-model-id"] = served.id
     return response
@@ -123,9 +135,13 @@ async def score_file(
     upload: Upload,
     options: PredictFileOptions,
     keep_if_present: Sequence[str] = (),
+    name: str | None = None,
 ) -> Download:
+    """`name` is the alias that was called, if one was."""
     return await backend.pools.files.run(
         prediction.predict_table,
+        backend.traffic,
+        name or served.id,
         served,
         upload,
         options,
@@ -143,6 +159,7 @@ async def explain(backend: UsingBackend, request: Request, id: ModelId) -> Respo
     allow_body(request.scope, "max_prediction_bytes")
     body = await receive_body(request)
     served = await backend.models.get(id)
+    request.scope["model_id"] = served.id
     answer = await backend.pools.analysis.run(_explanation, served, body, backend.settings)
     return json_response(answer)
 
