@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Annotated, Literal
 
 from fastapi import Query, Request, Response
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from service.api.backend import Backend, UsingBackend
 from service.api.bodies import read_json
@@ -34,17 +34,24 @@ class _Stored(BaseModel):
     dataset_id: str | None = Field(description="The dataset may have been deleted since.")
 
 
-class Model(Summary, _Stored):
+class StoredModel(Summary, _Stored):
     """A trained model, with its scores."""
+
+    # Its name in the OpenAPI document, and so in generated clients.
+    __qualname__ = "Model"
+    model_config = ConfigDict(title="Model")
+
+
+Model = StoredModel
 
 
 class ModelList(BaseModel):
-    items: list[Model]
+    items: list[StoredModel]
     next_cursor: NextCursor
 
 
 @router.post("/import", status_code=201, openapi_extra=file_body(multipart=False))
-async def import_model(backend: UsingBackend, request: Request, response: Response) -> Model:
+async def import_model(backend: UsingBackend, request: Request, response: Response) -> StoredModel:
     """Store a native model file under a new id. An altered or truncated one is refused."""
     async with receive_upload(request, backend.pools.spool) as upload:
         model = await add_model(backend, upload)
@@ -52,8 +59,8 @@ async def import_model(backend: UsingBackend, request: Request, response: Respon
     return model
 
 
-async def add_model(backend: Backend, upload: Upload) -> Model:
-    def add() -> Model:
+async def add_model(backend: Backend, upload: Upload) -> StoredModel:
+    def add() -> StoredModel:
         archive = upload.read()
         model = load_model(archive, backend.settings)
         check_limits(model, len(archive), backend.settings)
@@ -82,7 +89,7 @@ async def list_models(
 
 
 @router.get("/{id}")
-async def get_model(backend: UsingBackend, id: ModelId) -> Model:
+async def get_model(backend: UsingBackend, id: ModelId) -> StoredModel:
     model = await backend.pools.database.run(lambda: model_of(backend.store.models.get(id)))
     if model.id != id:
         backend.models.notice_alias(id, model.id)
@@ -90,12 +97,12 @@ async def get_model(backend: UsingBackend, id: ModelId) -> Model:
 
 
 @router.patch("/{id}", openapi_extra=json_body(Labels))
-async def update_model(backend: UsingBackend, request: Request, id: ModelId) -> Model:
+async def update_model(backend: UsingBackend, request: Request, id: ModelId) -> StoredModel:
     """Set its name or tags."""
     return await label_model(backend, id, await read_json(request, Labels))
 
 
-async def label_model(backend: Backend, id: str, labels: Labels) -> Model:
+async def label_model(backend: Backend, id: str, labels: Labels) -> StoredModel:
     models = backend.store.models
     return await backend.pools.database.run(lambda: model_of(models.relabel(id, labels.changes())))
 
@@ -135,6 +142,6 @@ def _native_file(backend: Backend, id: str) -> tuple[str, bytes]:
     return record.id, archive
 
 
-def model_of(record: ModelRecord) -> Model:
+def model_of(record: ModelRecord) -> StoredModel:
     stored = {name: getattr(record, name) for name in _Stored.model_fields}
-    return Model.model_validate(summary_from_row(record.summary) | stored)
+    return StoredModel.model_validate(summary_from_row(record.summary) | stored)
