@@ -14,7 +14,6 @@ from pydantic import BaseModel
 from service.errors import InvalidInput, Notice
 from service.tabular.columns import ChosenKind, Column, Kind
 from service.tabular.inference.converting import check_classes, converted
-from service.tabular.inference.levels import PROSE_IS_TEXT
 from service.tabular.inference.prose import SAMPLE_ROWS, as_text_column, is_prose, varies_like_prose
 from service.tabular.names import Names
 from service.tabular.options import Conventions, ReadOptions
@@ -100,7 +99,7 @@ class StoredTable:
         self.options = description.options
         self._converted: dict[int, pl.Series] = {}
         self._uploaded_kinds: dict[str, Kind] = {}
-        if self.conventions.version == 1 and PROSE_IS_TEXT:
+        if self.conventions.version == 1:
             self._find_prose()
 
     def _find_prose(self) -> None:
@@ -146,6 +145,8 @@ class StoredTable:
         column = self.column(name)
         if column.time_kind == "time" and column.kind == "datetime":
             return self.with_kinds({name: "numeric"})  # `3:05:10` is then a duration.
+        if column.kind == "text" and column.name not in self._uploaded_kinds:
+            return self.with_kinds({name: "categorical"}).with_target(name, task)
         if column.kind == "categorical":
             chosen = (
                 task == "classification"

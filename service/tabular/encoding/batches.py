@@ -12,6 +12,7 @@ from service.settings import Settings
 from service.tabular.cells import Grid, plain, row_place
 from service.tabular.encoding.encoder import Encoded, Encoder
 from service.tabular.encoding.values import ValueReader
+from service.tabular.formats.arrow_types import plain_type
 from service.tabular.formats.delimited import delimited_grid
 from service.tabular.formats.detection import find_format, no_rows
 from service.tabular.formats.json_rows import json_batches, json_keys, text_series
@@ -112,7 +113,7 @@ class _FileEncoder:
                 if isinstance(series[position].dtype, pl.Date | pl.Datetime):
                     # Refuses dates that cannot be written.
                     as_times(series[position], name, self._place)
-            yield matrix, pl.DataFrame([series[p].alias(name) for p, name in kept.items()])
+            yield matrix, pl.DataFrame([plain_type(series[p]).alias(n) for p, n in kept.items()])
             self.rows_done += len(matrix)
 
     def workbook(self) -> Iterator[Batch]:

@@ -180,17 +180,20 @@ class ValueReader:
         elif spec.kind == "categorical" and isinstance(dtype, pl.Boolean):
             self.coded(column, [False, True], series, out)
             return
+        elif spec.kind == "categorical" and isinstance(dtype, pl.Enum):
+            self.coded(column, dtype.categories.to_list(), series.to_physical(), out)
+            return
         out[:] = self.cells([column], as_texts(series), place)[0]
 
     def coded(self, column: int, levels: list[Any], codes: pl.Series, out: np.ndarray) -> None:
         """A categorical column as positions in its own `levels`, written into `out`."""
         if codes.has_nulls():
             codes = codes.alias("").cast(pl.UInt32).fill_null(len(levels))
-        levels = [*levels, ""]
-        if levels[:-1] == self._specs[column].levels:
-            out[:] = codes.to_numpy()
-            out[out == len(levels) - 1] = np.nan
+        if levels == self._specs[column].levels:
+            numbers = np.append(np.arange(len(levels), dtype=float), np.nan)
+            numbers.take(codes.to_numpy(), out=out, mode="clip")
         else:
+            levels = [*levels, ""]
             out[:] = self._levels(
                 column, levels.__getitem__, len(levels), codes.cast(pl.UInt32).to_numpy()
             )

@@ -59,6 +59,19 @@ def _extension(kind: Any) -> str | None:
     return getattr(kind, "extension_name", None)
 
 
+def text_bytes(series: pl.Series) -> float:
+    if isinstance(series.dtype, pl.Enum):
+        lengths = series.dtype.categories.str.len_bytes().gather(series.to_physical())
+    else:
+        lengths = series.str.len_bytes()
+    return float(lengths.cast(pl.Float64).sum())
+
+
+def plain_type(series: pl.Series) -> pl.Series:
+    """For joining or writing batches, whose Enums differ."""
+    return series.cast(pl.String) if isinstance(series.dtype, pl.Enum) else series
+
+
 def as_series(array: Any, period: re.Match[str] | None) -> pl.Series:
     import pyarrow as pa
 
@@ -71,7 +84,10 @@ def as_series(array: Any, period: re.Match[str] | None) -> pl.Series:
     if period and kind == pa.int64():
         return _period_starts(pl.Series(array), *period.groups())
     if pa.types.is_dictionary(kind):
-        return pl.Series(array.dictionary).gather(pl.Series(array.indices))
+        values, codes = pl.Series(array.dictionary), pl.Series(array.indices)
+        if _are_few_levels(values, len(codes)):
+            values = values.cast(pl.Enum(values))
+        return values.gather(codes)
     if pa.types.is_timestamp(kind) and kind.tz:
         return pl.Series(array.view(pa.timestamp(kind.unit, "UTC")))
     if pa.types.is_decimal(kind) and kind.precision <= _MOST_DECIMAL_DIGITS:
@@ -81,6 +97,12 @@ def as_series(array: Any, period: re.Match[str] | None) -> pl.Series:
         digits = pl.Series(array.cast(pa.string()))
         return digits.cast(pl.Float64) if kind.scale else digits
     return pl.Series(array)
+
+
+def _are_few_levels(values: pl.Series, n_rows: int) -> bool:
+    """Such text stays coded, as an Enum, which saves looking up each row's text again."""
+    few = values.dtype == pl.String and 20 * len(values) + 1_000 < n_rows
+    return few and not values.has_nulls() and values.n_unique() == len(values)
 
 
 def _period_starts(series: pl.Series, unit: str, last: str | None) -> pl.Series:

@@ -13,7 +13,14 @@ import polars as pl
 from service.budget import checkpoint
 from service.settings import MIB, Settings
 from service.tabular.cells import CELLS_PER_BLOCK
-from service.tabular.formats.arrow_types import WriterNotes, as_series, is_plain, is_text
+from service.tabular.formats.arrow_types import (
+    WriterNotes,
+    as_series,
+    is_plain,
+    is_text,
+    plain_type,
+    text_bytes,
+)
 from service.tabular.formats.detection import nested_columns, no_rows
 from service.tabular.formats.source import Source
 from service.tabular.layout.header import column_names, repeated_names
@@ -78,7 +85,7 @@ class ParquetFile:
         done = 0
         for batch in self.batches(list(range(len(self.names)))):
             end = done + len(batch[0])
-            for position, series in enumerate(batch):
+            for position, series in enumerate(map(plain_type, batch)):
                 if not done:
                     columns.append(series)
                     if end < self.n_rows and series.dtype in (pl.Float32, pl.Float64):
@@ -110,7 +117,7 @@ class ParquetFile:
                 }
                 size += batch.num_rows * len(ordered) * BYTES_PER_CELL
                 for position in texts:
-                    size += float(columns[position].str.len_bytes().cast(pl.Float64).sum())
+                    size += text_bytes(columns[position])
                 check_decoded(size, "its cells and their text", self._size, self._settings)
                 if batch.num_rows:
                     yield [columns[position] for position in positions]
@@ -142,6 +149,7 @@ class ParquetFile:
         reader.open(
             self._file,
             buffer_size=_BUFFER if self._size >= _HELD_WHOLE else 0,
+            pre_buffer=False,
             coerce_int96_timestamp_unit=_INT96_UNIT,
             metadata=self._metadata,
             read_dictionary=[self._leaves[position] for position in as_dictionaries],

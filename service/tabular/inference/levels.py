@@ -14,7 +14,6 @@ from service.tabular.names import quoted
 from service.tabular.parsing import vocabulary as trait
 from service.tabular.parsing.levels import merge_key
 
-PROSE_IS_TEXT = False
 _INITIALS = "^(?i:[yntf]|yes|no)$"
 # Countries and regions, among which `NA` is Namibia or North America.
 _PLACE_CODE = "^(?:[A-MP-Z][A-Z]|N[A-NP-Z]|APAC|EMEA|LATAM)$"
@@ -39,7 +38,7 @@ def drop_placeholders(inference: Inference, column: TextColumn, spellings: set[s
 
 
 def prose(inference: Inference, column: TextColumn) -> Typed | None:
-    if not (PROSE_IS_TEXT and varies_like_prose(len(column.used), int(column.counts.sum()))):
+    if not varies_like_prose(len(column.used), int(column.counts.sum())):
         return None
     if not is_prose(column.name, column.texts(column.used)):
         return None

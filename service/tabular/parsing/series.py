@@ -21,6 +21,8 @@ def as_numbers(series: pl.Series) -> np.ndarray:
     if isinstance(dtype, pl.Duration):
         per_second = {"ms": 1e3, "us": 1e6, "ns": 1e9}[dtype.time_unit]
         return series.to_physical().cast(pl.Float64).to_numpy() / per_second
+    if dtype == pl.Float64:
+        return series.to_numpy()
     if dtype.is_decimal():
         series = series.cast(pl.String)  # Rounds as the same digits do in a CSV file.
     return series.cast(pl.Float64).to_numpy()

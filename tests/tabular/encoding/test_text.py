@@ -1,5 +1,6 @@
 import csv
 import io
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -8,6 +9,7 @@ import pytest
 from service.errors import InvalidInput
 from service.tabular.encoding.encoder import Encoder
 from service.tabular.encoding.schema import Schema
+from service.tabular.options import Conventions
 from service.tabular.parsing.words import WORDS_PER_CELL, tokens
 from service.tabular.table import StoredTable
 
@@ -91,11 +93,24 @@ def test_every_route_gives_a_text_its_length_and_words(stored, files, score, rea
         ("link", ["https://a.org/" + t.replace(" ", "/") for t in messages(100)], "categorical"),
     ],
 )
-def test_prose_is_told_from_names_and_levels(read, monkeypatch, name, values, kind):
-    monkeypatch.setattr("service.tabular.inference.levels.PROSE_IS_TEXT", True)
+def test_prose_is_told_from_names_and_levels(read, name, values, kind):
     (column,) = read(as_csv({name: values}), header_row=1).columns
     assert column.kind == kind
     assert not (kind == "text" and column.identifier)
+
+
+def test_prose_that_an_earlier_release_stored_as_an_identifier_is_text(read):
+    table = read(as_csv({"note": messages(100)}), header_row=1, categorical=["note"])
+    assert table.columns[0].identifier
+    (column,) = StoredTable(replace(table, conventions=Conventions()).to_parquet()).columns
+    assert (column.kind, column.identifier) == ("text", False)
+    assert StoredTable(table.to_parquet()).columns == table.columns
+
+
+def test_a_target_of_sentences_is_classes(stored):
+    table = stored(as_csv({"y": messages(30) * 3}), header_row=1)
+    assert table.column("y").kind == "text"
+    assert table.with_target("y", None).column("y").kind == "categorical"
 
 
 def test_kinds_makes_numbers_of_codes(stored, score, read):

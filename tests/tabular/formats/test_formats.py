@@ -289,3 +289,22 @@ def test_a_refusal_of_the_first_sheet_names_the_others(refusal):
     error = refusal(file.getvalue())
     assert "'Sales'" in error.detail
     assert "sheet" in error.fields
+
+
+def test_parquet_levels_are_scored_alike_whatever_each_row_group_holds(encoder_for, score, files):
+    values = ["b", None, "A "] * 500 + ["c", "new", "b"] * 500
+    data, encoder = files.parquet({"x": values}, row_group_size=1_500), encoder_for("x / a / b / c")
+    matrix, warnings, kept = score(encoder, data, keep=["x"])
+    np.testing.assert_array_equal(matrix[:, 0], [1, np.nan, 0] * 500 + [2, np.nan, 1] * 500)
+    assert kept["x"].to_list() == values
+    assert "'new'" in warnings[0].message
+
+
+@pytest.mark.parametrize("run", [1, 40, 200])
+def test_json_is_cut_into_runs_only_between_rows(columns, refusal, files, monkeypatch, run):
+    monkeypatch.setattr("service.tabular.formats.json_rows._RUN_CHARACTERS", run)
+    values = {"n": list(range(30)), "t": ["a}, {b", "c}\n{d", "e"] * 10}
+    nested = {"l": [[{"p": 1}, {"p": 2}]] * 30}
+    for write in (files.json, files.jsonl):
+        assert columns(write(values)) == columns(write(values | nested)) == values
+    assert "line 11" in refusal(files.jsonl(values).replace(b"10", b"1 0")).detail
