@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from service.forest.binning import Binned
-from service.forest.growing.grower import Grown, Space, grow_tree, space_for
+from service.forest.growing.grower import Grown, Space, grow_tree, search_in, space_for
 from service.forest.growing.splitting import TreeParams
 from service.forest.levels import NO_ORDER, order_levels
 from service.forest.sampling import Population, Sample, draw_sample, sample_space
@@ -37,10 +37,10 @@ class Workspaces:
 
     @contextmanager
     def borrow(self) -> Iterator[Workspace]:
+        n_rows, n_features, _ = self.shape
         try:
             workspace = self.spare.pop()
         except IndexError:
-            n_rows, n_features, _ = self.shape
             space = space_for(*self.shape)
             sample, counts = sample_space(n_rows, *space.rows)
             workspace = Workspace(space, sample, counts, np.arange(n_features, dtype=np.int32))
@@ -115,30 +115,29 @@ def grow_member(
     tree_number: int | None = None,
 ) -> Grown:
     """`tree_number` counts the trees before this one. By default every member is a tree."""
-    tree_params, offsets, order = member_params.tree_params, data.order_offsets, NO_ORDER
+    tree_params, space = member_params.tree_params, workspace.growing
     if member_params.features_per_member:
         every = len(draw.features)
         tree_params = tree_params._replace(
             max_features=every, max_words=every, replace_features=False
         )
-    if offsets[-1] > 1:
-        # Every third tree leaves the levels sorted by name. Names such as grades often hold an
-        # order that the mean target hides, and trees that differ make a better forest.
-        by_name = (draw.member if tree_number is None else tree_number) % 3 == 2
-        order = order_levels(
-            data.binned, offsets, draw.sample, tree_params.n_classes, by_name, draw.seed
-        )
-    n_rows = len(draw.sample.rows)
-    return grow_tree(
-        workspace.growing,
-        data.binned,
-        offsets,
-        order,
-        n_rows,
-        draw.features,
-        tree_params,
-        draw.seed,
-    )
+    number = draw.member if tree_number is None else tree_number
+    order = tree_order(data, draw.sample, tree_params.n_classes, number, draw.seed)
+    search = search_in(space, data.binned, data.order_offsets, order, draw.features, tree_params)
+    return grow_tree(search, space, len(draw.sample.rows), draw.seed)
+
+
+def tree_order(
+    data: TrainingData, sample: Sample, n_classes: int, number: int, seed: np.uint64
+) -> np.ndarray:
+    """Every third tree or chain leaves the levels sorted by name.
+
+    Names such as grades often hold an order that the mean target hides, and trees that differ make
+    a better forest.
+    """
+    if data.order_offsets[-1] == 1:
+        return NO_ORDER
+    return order_levels(data.binned, data.order_offsets, sample, n_classes, number % 3 == 2, seed)
 
 
 def tree_votes(

@@ -62,7 +62,7 @@ def add_tree(
     waiting: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    root, order_start = routes.roots[tree], tree * routes.order_offsets[-1]
+    root, order_start = routes.roots[tree], routes.order_starts[tree]
     branch, top = waiting[0], 0
     branch["position"], branch["points"], branch["share"] = root, (1 << len(ranks)) - 1, 1.0
     while top >= 0:

@@ -20,11 +20,13 @@ from service.forest.trees import (
     routes_of,
     weigh_nodes,
 )
-from service.forest.walking import WALKERS, add_trees, leaves_of, walker_space
+from service.forest.walking import WALKERS, leaves_of, sums_of
 from service.threads import blocks, for_each
 
 # A block of rows goes through every tree, so its ranks should stay in the cache.
 RANKS_PER_BLOCK = 1 << 19
+# Work can be stopped only between blocks, so one should take a fraction of a second.
+STEPS_PER_BLOCK = 1 << 27
 
 
 def width_of(n_classes: int) -> int:
@@ -40,13 +42,13 @@ class Forest:
         self.outputs = outputs_of(trees)
 
     @classmethod
-    def join(cls, grown: list[Trees], bins: Bins, n_classes: int) -> Self:
+    def join(cls, grown: list[Trees], bins: Bins, n_classes: int, trees_each: int = 1) -> Self:
         """Put trees together. Thresholds that none uses are dropped: they describe the data."""
         trees = Trees._make(np.concatenate(arrays) for arrays in zip(*grown, strict=True))
         kept = Bins(np.empty(len(trees.cuts) + 1), np.zeros_like(bins.starts), bins.n_levels)
         keep_used_thresholds(trees, bins, np.zeros(len(bins.thresholds), np.uint16), kept)
         kept = kept._replace(thresholds=kept.thresholds[: kept.starts[-1]].copy())
-        return cls(trees, kept, len(grown), n_classes)
+        return cls(trees, kept, len(grown) * trees_each, n_classes)
 
     @cached_property
     def routes(self) -> Routes:
@@ -66,19 +68,43 @@ class Forest:
 
     def sums(self, matrix: Matrix, threads: int = 1) -> np.ndarray:
         """The sum of the trees' predictions, shaped (rows, width)."""
-        sums = np.zeros((len(matrix), self.width))
+        return self.run_sums(matrix, 1, threads)[:, 0]
+
+    def run_sums(self, matrix: Matrix, n_runs: int, threads: int) -> np.ndarray:
+        """The sum of each of so many equal runs of trees, shaped (rows, runs, width)."""
         routes = self.routes
 
-        def add(rows: slice) -> None:
-            ranks = rank_rows(matrix[rows], self.bins).reshape(-1)
-            add_trees(routes, self.outputs, ranks, sums[rows], walker_space())
+        def sums_for(block: Matrix) -> np.ndarray:
+            return sums_of(routes, self.outputs, rank_rows(block, self.bins), n_runs, self.width)
 
         if len(matrix) <= WALKERS:
-            add(slice(None))
-        else:
-            size = min(RANKS_PER_BLOCK // self.n_features, -(-len(matrix) // threads))
-            for_each(add, blocks(len(matrix), max(size, WALKERS)), threads)
+            return sums_for(matrix)
+        sums = np.empty((len(matrix), n_runs, self.width))
+        size = min(
+            RANKS_PER_BLOCK // self.n_features,
+            STEPS_PER_BLOCK // (int(self.depths.sum()) + self.n_trees),
+            -(-len(matrix) // threads),
+        )
+        for_each(
+            lambda rows: np.copyto(sums[rows], sums_for(matrix[rows])),
+            blocks(len(matrix), max(size, WALKERS)),
+            threads,
+        )
         return sums
+
+    def runs(self, n_runs: int) -> list["Forest"]:
+        """So many equal runs of the trees, each a forest that shares this one's arrays."""
+        length = self.n_trees // n_runs
+        nodes = self.routes.roots[::length]
+        leaves = (nodes + np.arange(n_runs + 1) * length) // 2
+        values = self.outputs.starts[leaves] if self.width > 1 else leaves
+        orders = np.arange(n_runs + 1) * (len(self.trees.orders) // n_runs)
+        starts = (nodes, nodes - leaves, nodes - leaves, leaves, leaves, values, values, orders)
+        pieces = [np.split(array, own[1:-1]) for array, own in zip(self.trees, starts, strict=True)]
+        return [
+            Forest(Trees._make(arrays), self.bins, length, self.n_classes)
+            for arrays in zip(*pieces, strict=True)
+        ]
 
     def each_tree(self, matrix: Matrix, n_trees: int) -> np.ndarray:
         """The first trees' own predictions, shaped (trees, rows, width)."""
@@ -103,7 +129,7 @@ class Forest:
         offsets, n_levels = self.routes.order_offsets, int(self.bins.n_levels[feature])
         if not offsets[feature]:
             return np.arange(1, n_levels + 1)
-        first = tree * offsets[-1] + offsets[feature] + 1
+        first = self.routes.order_starts[tree] + offsets[feature] + 1
         return self.trees.orders[first : first + n_levels]
 
     def node_weights(self, tree: int) -> np.ndarray:
@@ -113,8 +139,13 @@ class Forest:
         return weights
 
 
-def checked_forest(trees: Trees, bins: Bins, n_trees: int, n_classes: int) -> Forest:
-    """A forest from untrusted arrays. Kernels check no bounds, so this raises ValueError first."""
+def checked_forest(
+    trees: Trees, bins: Bins, n_trees: int, n_classes: int, n_chains: int = 0
+) -> Forest:
+    """A forest from untrusted arrays. Kernels check no bounds, so this raises ValueError first.
+
+    With `n_chains`, the trees form so many equal chains, and their leaves hold steps, not shares.
+    """
 
     def require(holds: object, what: str) -> None:
         if not holds:
@@ -136,7 +167,8 @@ def checked_forest(trees: Trees, bins: Bins, n_trees: int, n_classes: int) -> Fo
     highest_cuts = np.where(bins.n_levels > 0, bins.n_levels, lengths).astype(np.uint16)
     require((trees.cuts <= highest_cuts.take(trees.features)).all(), "cuts")
     order_length = order_offsets(bins.n_levels)[-1]
-    require(len(trees.orders) == n_trees * order_length, "level orders")
+    require(n_chains >= 0 and n_trees % (n_chains or 1) == 0, "tree counts")
+    require(len(trees.orders) == (n_chains or n_trees) * order_length, "level orders")
     require(not trees.orders[::order_length].any(), "level orders")
 
     require(trees.weights.min() > 0 and trees.weights.max() < np.inf, "leaf weights")
@@ -148,11 +180,11 @@ def checked_forest(trees: Trees, bins: Bins, n_trees: int, n_classes: int) -> Fo
     else:
         require(len(trees.values) == n_leaves, "leaves")
         require(len(trees.n_values) == len(trees.classes) == 0, "leaves")
-    lowest, highest = (0, 1) if n_classes else (-1e150, 1e150)
+    lowest, highest = (-1 if n_chains else 0, 1) if n_classes else (-1e150, 1e150)
     require(trees.values.min() >= lowest and trees.values.max() <= highest, "leaf values")
 
     forest = Forest(trees, bins, n_trees, n_classes)
-    if n_classes > 2:
+    if n_classes > 2 and not n_chains:
         shares = np.add.reduceat(trees.values, forest.outputs.starts[:-1])
         require(np.abs(shares - 1).max() < 1e-9, "leaf values")
     require(len(forest.routes.nodes), "nodes")

@@ -67,6 +67,24 @@ def rarest_class_of_units(labels: np.ndarray, unit_of_row: np.ndarray) -> np.nda
     return stratum
 
 
+def folds_of(
+    population: Population, labels: np.ndarray | None, n_folds: int, seed: list[int]
+) -> np.ndarray:
+    """Each row's fold. Units are dealt in turn, class by class, and those of no weight last."""
+    unit_of_row = population.unit_of_row
+    n_units = int(unit_of_row.max()) + 1
+    keys = np.full(n_units, np.iinfo(np.uint16).max, np.uint16)
+    keys[population.units] = (
+        0
+        if labels is None
+        else rarest_class_of_units(labels.astype(np.uint16), unit_of_row)[population.units]
+    )
+    shuffled = np.random.default_rng(seed).permutation(n_units)
+    folds = np.empty(n_units, np.uint8)
+    folds[shuffled[np.argsort(keys[shuffled], kind="stable")]] = np.arange(n_units) % n_folds
+    return folds[unit_of_row]
+
+
 def sample_sizes(population: Population, ratio: float) -> np.ndarray:
     return np.maximum(np.rint(np.diff(population.strata) * ratio), 1).astype(np.int64)
 

@@ -37,8 +37,9 @@ from service.threads import blocks, on_threads
 
 MOST_ROWS = 32
 SUMS_PER_TASK = 1 << 17
-# Trees are summed in this many runs, however many threads there are, to give the same bits.
-TREE_RUNS = 4
+# Trees are summed in the same runs however many threads there are, to give the same bits. Work can
+# be stopped only between runs.
+TREE_RUNS, NODES_PER_RUN = 4, 1_000_000
 EDGE = np.dtype(
     [(name, np.int64) for name in ("position", "side", "feature", "earlier", "n_outputs")]
     + [(name, np.int64) for name in ("passed", "once_passed", "rightward")]  # a bit per row
@@ -117,10 +118,11 @@ def shapley_values(
         return sums.sum(axis=3).transpose(2, 0, 1)
 
     rows_at_once = min(SUMS_PER_TASK // ((n_groups + depth) * forest.width), MOST_ROWS)
+    n_runs = max(TREE_RUNS, len(forest.trees.kinds) // NODES_PER_RUN)
     tasks = [
         (rows, trees)
         for rows in blocks(len(matrix), rows_at_once)
-        for trees in blocks(forest.n_trees, -(-forest.n_trees // TREE_RUNS))
+        for trees in blocks(forest.n_trees, -(-forest.n_trees // n_runs))
     ]
     contributions = np.zeros((len(matrix), *shape))
     for (rows, _), part in zip(tasks, on_threads(explain, tasks, threads), strict=True):
@@ -185,7 +187,7 @@ def descend(
     node, root = routes.nodes[unsigned(above["position"])], routes.roots[unsigned(tree)]
     feature, side = unsigned(feature_of(node)), above["side"]
     if side == 0:
-        rightward, order_start = 0, tree * routes.order_offsets[-1]
+        rightward, order_start = 0, routes.order_starts[unsigned(tree)]
         for row in range(len(ranks)):
             rightward |= goes_right(routes, order_start, node, ranks[row, feature]) << row
         above["rightward"] = rightward

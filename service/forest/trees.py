@@ -26,7 +26,7 @@ class Trees(NamedTuple):
     n_values: np.ndarray  # uint16 (leaves) if multiclass, else empty
     classes: np.ndarray  # uint16 (values) if multiclass, else empty
     values: np.ndarray  # float64 (values)
-    orders: np.ndarray  # uint16: each tree's order of the levels
+    orders: np.ndarray  # uint16: each tree's order of the levels, or each chain's
 
 
 class Outputs(NamedTuple):
@@ -48,6 +48,7 @@ class Routes(NamedTuple):
     nodes: np.ndarray  # int64
     roots: np.ndarray  # int64 (trees + 1): each tree's first node
     order_offsets: np.ndarray  # int64 (features + 1)
+    order_starts: np.ndarray  # int64 (trees)
     orders: np.ndarray  # uint16
 
 
@@ -70,13 +71,23 @@ def dense_outputs(predictions: np.ndarray) -> Outputs:
     return Outputs(np.arange(n_rows + 1) * width, classes, values)
 
 
+def route_space(
+    n_nodes: int, n_trees: int, order_offsets: np.ndarray, orders: np.ndarray
+) -> tuple[Routes, np.ndarray]:
+    """Routes that are not yet linked, and the space that linking takes."""
+    length = order_offsets[-1]
+    order_starts = np.arange(0, len(orders), length).repeat(n_trees * length // len(orders))
+    nodes, roots = np.empty(n_nodes, np.int64), np.empty(n_trees + 1, np.int64)
+    return Routes(nodes, roots, order_offsets, order_starts, orders), np.empty(
+        n_nodes + 2, np.int32
+    )
+
+
 def routes_of(trees: Trees, n_trees: int, order_offsets: np.ndarray) -> Routes:
     """Link the nodes. Raises ValueError unless they form exactly that many whole trees."""
     n_nodes = len(trees.kinds)
-    routes = Routes(
-        np.empty(n_nodes, np.int64), np.empty(n_trees + 1, np.int64), order_offsets, trees.orders
-    )
-    if n_nodes >= MOST_NODES or not link(trees, routes, np.empty(n_nodes + 2, np.int32)):
+    routes, pending = route_space(n_nodes, n_trees, order_offsets, trees.orders)
+    if n_nodes >= MOST_NODES or not link(trees, routes, pending):
         raise ValueError("the nodes do not form whole trees")
     return routes
 
@@ -130,8 +141,8 @@ def leaf_of(node: int) -> int:
 
 @inlined
 def ranks_need_ordering(routes: Routes) -> bool:
-    """Whether there is more in the orders than each tree's one unused entry."""
-    return len(routes.orders) >= len(routes.roots)
+    """Whether there is more in an order than its one unused entry."""
+    return routes.order_offsets[unsigned(len(routes.order_offsets) - 1)] > 1
 
 
 @inlined

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from service.forest.compiling import kernel
-from service.forest.trees import Outputs, add_leaf, value_range
+from service.forest.trees import Outputs, add_leaf, dense_outputs, value_range
 
 
 class Votes(NamedTuple):
@@ -14,6 +14,11 @@ class Votes(NamedTuple):
     rows: np.ndarray  # int32
     leaves: np.ndarray  # int32: each row's place in `outputs`
     outputs: Outputs
+
+    @classmethod
+    def of_rows(cls, rows: np.ndarray, predictions: np.ndarray) -> "Votes":
+        """From a prediction for each row, shaped (rows, width)."""
+        return cls(rows, np.arange(len(rows), dtype=np.int32), dense_outputs(predictions))
 
 
 class VoteSums:

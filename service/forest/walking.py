@@ -1,5 +1,6 @@
 """The one tree walk, and the predictions made with it."""
 
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -35,9 +36,17 @@ class Walkers(NamedTuple):
     arrivals: np.ndarray  # by number: the leaf node reached
 
 
+class ThreadSpace(threading.local):
+    def __init__(self) -> None:
+        # The odd length keeps the fields from sharing their cache sets.
+        self.walkers = aligned_zeros((len(Walkers._fields), WALKERS + 72)).view(np.int64)
+
+
+THREAD_SPACE = ThreadSpace()
+
+
 def walker_space() -> np.ndarray:
-    # The odd length keeps the fields from sharing their cache sets.
-    return aligned_zeros((len(Walkers._fields), WALKERS + 72)).view(np.int64)
+    return THREAD_SPACE.walkers
 
 
 @inlined
@@ -51,7 +60,7 @@ def start_walker(routes: Routes, walkers: Walkers, walker: int, tree: int, row: 
     place = unsigned(walker)
     walkers.numbers[place], walkers.positions[place] = walker, routes.roots[unsigned(tree)]
     walkers.row_starts[place] = row * n_features
-    walkers.order_starts[place] = tree * routes.order_offsets[unsigned(n_features)]
+    walkers.order_starts[place] = routes.order_starts[unsigned(tree)]
 
 
 @inlined
@@ -120,12 +129,22 @@ def find_leaves(
             leaves[unsigned(first + walker)] = leaf_of(walkers.arrivals[walker])
 
 
+def sums_of(
+    routes: Routes, outputs: Outputs, ranks: np.ndarray, n_runs: int, width: int
+) -> np.ndarray:
+    """For each of so many equal runs of trees, their summed predictions: (rows, runs, width)."""
+    sums = np.zeros((len(ranks), n_runs, width))
+    add_trees(routes, outputs, ranks.reshape(-1), sums, walker_space())
+    return sums
+
+
 @kernel
 def add_trees(
     routes: Routes, outputs: Outputs, ranks: np.ndarray, sums: np.ndarray, space: np.ndarray
 ) -> None:
-    """Add every tree's prediction to each row's sums, in the trees' order."""
+    """Add the trees' predictions, in order, to sums shaped (rows, equal runs of trees, width)."""
     walkers, n_trees = walkers_in(space), len(routes.roots) - 1
+    run, run_length = 0, n_trees // sums.shape[1]
     trees_at_once = max(1, WALKERS // max(len(sums), 1))
     for first_tree in range(0, n_trees, trees_at_once):
         n_at_once = min(trees_at_once, n_trees - first_tree)
@@ -137,6 +156,7 @@ def add_trees(
                     start_walker(routes, walkers, walker, first_tree + tree, first_row + row)
             walk(routes, ranks, walkers, n_at_once * n_rows)
             for tree in range(n_at_once):
+                run += first_tree + tree == (run + 1) * run_length
                 for row in range(n_rows):
                     leaf = leaf_of(walkers.arrivals[unsigned(tree * n_rows + row)])
-                    add_leaf(outputs, leaf, 1.0, sums, first_row + row)
+                    add_leaf(outputs, leaf, 1.0, sums[unsigned(first_row + row)], run)

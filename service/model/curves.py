@@ -6,11 +6,10 @@ import numpy as np
 
 from service.errors import InvalidInput
 from service.forest.binning import N_QUANTILES
-from service.forest.dependence import mean_along
 from service.forest.forest import Forest
 from service.model.calendar import CYCLES, CalendarPart
-from service.model.ensemble import TreeMembers
-from service.model.explanation import forest_of
+from service.model.ensemble import OfTrees
+from service.model.explanation import forests_of
 from service.model.model import Model
 from service.model.output import with_first_class
 from service.model.reports import Label, MemberCurves, PartialDependence
@@ -44,7 +43,7 @@ def grid_of(model: Model, name: str, part: CalendarPart | None = None) -> Grid:
                 "part",
             )
         return Grid(column, CYCLES[part].grid, part)
-    spec, trees = model.schema.columns[column], model.ensemble.members.get("tree")
+    spec, trees = model.schema.columns[column], model.ensemble.of_trees
     if spec.levels and len(spec.levels) <= MOST_GRID_LEVELS:
         return Grid(column, np.arange(float(len(spec.levels))))
     places = np.unique(model.quantiles[column, 1:])
@@ -55,12 +54,12 @@ def grid_of(model: Model, name: str, part: CalendarPart | None = None) -> Grid:
             "feature",
         )
     own = np.flatnonzero((features.columns == column) & (features.transforms == 0))
-    if isinstance(trees, TreeMembers) and len(own):
+    if trees and len(own):
         if spec.levels:
-            places = telling_levels(trees.forest, int(own[0]))
+            places = telling_levels(trees[0], int(own[0]))
         else:
             whole = spec.integral or spec.kind == "text"
-            places = with_rare_values(places, trees.forest, int(own[0]), whole)
+            places = with_rare_values(places, trees[0].forest, int(own[0]), whole)
     return Grid(column, places)
 
 
@@ -69,8 +68,9 @@ def calendar_parts(model: Model, column: int) -> list[CalendarPart]:
     return [part for feature, part in features.parts.items() if features.columns[feature] == column]
 
 
-def telling_levels(forest: Forest, feature: int) -> np.ndarray:
+def telling_levels(trees: OfTrees, feature: int) -> np.ndarray:
     """Of many levels, those whose mean prediction lies farthest from a typical level's."""
+    forest = trees.forest
     codes = np.arange(forest.bins.n_levels[feature])
     if len(codes) > MOST_TRIED_LEVELS:
         # Trees order the levels by the target, so those that matter lie at the ends.
@@ -79,7 +79,7 @@ def telling_levels(forest: Forest, feature: int) -> np.ndarray:
             ranks = forest.level_ranks(tree, feature).astype(np.float64)
             distances += (ranks > 0) * (ranks / max(ranks.max(), 1) - 0.5) ** 4
         codes = np.argsort(-distances, kind="stable")[:MOST_TRIED_LEVELS]
-    values = mean_along(forest, feature, codes.astype(np.float64))
+    values = trees.mean_along(np.array([feature]), codes.astype(np.float64)[:, None])
     effects = np.abs(values - np.median(values, axis=0)).sum(axis=1)
     return np.sort(codes[np.argsort(-effects, kind="stable")[:MOST_GRID_LEVELS]]).astype(np.float64)
 
@@ -114,8 +114,8 @@ def partial_dependence(
     model: Model, name: str, part: CalendarPart | None = None
 ) -> PartialDependence:
     """Along a date, its calendar parts move with it. Along one part, the rest are averaged over."""
-    forest, features = forest_of(model, "Partial dependence"), model.features
-    grid = grid_of(model, name, part)
+    forests_of(model, "Partial dependence")
+    grid, features = grid_of(model, name, part), model.features
     moving = np.flatnonzero((features.columns == grid.column) & ~features.are_words)
     if part:
         moving = moving[[features.parts.get(feature) == part for feature in moving.tolist()]]
@@ -123,12 +123,13 @@ def partial_dependence(
     else:
         values = features.expand(rows_along(model, grid))[:][:, moving]
     spec = model.schema.columns[grid.column]
+    votes = model.ensemble.mean(lambda members: members.mean_along(moving, values))
     return PartialDependence(
         feature=spec.name,
         part="length" if spec.kind == "text" else part,
         grid=labels_along(model, grid),
         classes=model.classes,
-        values=model.output.outputs(mean_along(forest, moving, values), 1).tolist(),
+        values=model.output.outputs(votes, 1).tolist(),
     )
 
 

@@ -1,16 +1,22 @@
 """A model's members, whatever their learners, voting together."""
 
-from typing import NamedTuple, Protocol
+from bisect import bisect_left
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from service.forest.dependence import mean_along
 from service.forest.forest import Forest
+from service.forest.shapley import mean_prediction, shapley_values
+from service.model.chains import Chains
 from service.model.features import Features
-from service.model.params import Learner, ModelParams, learner_of
+from service.model.params import ModelParams
+from service.model.parts import Part
 
 
 class Members(Protocol):
-    """The fitted members of one learner. They take rows as the encoder gives them."""
+    """The fitted members of one part. They take rows as the encoder gives them."""
 
     def sums(self, matrix: np.ndarray, threads: int) -> np.ndarray:
         """The members' summed predictions, shaped (rows, width)."""
@@ -44,15 +50,37 @@ class TreeMembers(NamedTuple):
     def work(self) -> int:
         return int((1 + self.forest.depths // 64).sum()) + len(self.features) // 2
 
+    @property
+    def mean_vote(self) -> np.ndarray:
+        return mean_prediction(self.forest)
+
+    def contributions(
+        self, matrix: np.ndarray, threads: int, groups: np.ndarray | None
+    ) -> np.ndarray:
+        return shapley_values(self.forest, self.features.expand(matrix), threads, groups)
+
+    def mean_along(self, features: np.ndarray, grid: np.ndarray) -> np.ndarray:
+        return mean_along(self.forest, features, grid)
+
+
+# Members made of trees. They also give their `mean_vote`, the SHAP `contributions` that take it to
+# a row's, and partial dependence as `mean_along`.
+OfTrees = TreeMembers | Chains
+
 
 class Ensemble(NamedTuple):
     params: ModelParams
-    members: dict[Learner, Members]
+    parts: list[Part]
+    members: list[Members]  # of each part
+
+    @property
+    def of_trees(self) -> list[OfTrees]:
+        return [members for members in self.members if isinstance(members, OfTrees)]
 
     @property
     def forest(self) -> Forest | None:
-        """The members as one forest, if all of them are trees."""
-        first, *others = self.members.values()
+        """The members as one forest, if each of them is one tree."""
+        first, *others = self.members
         return first.forest if isinstance(first, TreeMembers) and not others else None
 
     @property
@@ -62,24 +90,38 @@ class Ensemble(NamedTuple):
             return None
         return float(forest.trees.values.min()), float(forest.trees.values.max())
 
+    def total(self, sum_of: Callable[[Any], Any]) -> Any:
+        """The weighted sum over all members, from a function that sums over a part's."""
+        first, *others = [
+            sum_of(members) if part.weight == 1 else part.weight * sum_of(members)
+            for part, members in zip(self.parts, self.members, strict=True)
+        ]
+        return sum(others, first)
+
+    def mean(self, mean_of: Callable[[Any], np.ndarray]) -> np.ndarray:
+        """The weighted mean over all members, from a function that averages over a part's."""
+        first, *others = [
+            part.weight * len(part.indexes) / self.params.n_estimators * mean_of(members)
+            for part, members in zip(self.parts, self.members, strict=True)
+        ]
+        return sum(others, first)
+
     def sums(self, matrix: np.ndarray, threads: int) -> np.ndarray:
-        sums, *others = [members.sums(matrix, threads) for members in self.members.values()]
-        return sum(others, sums)
+        return self.total(lambda members: members.sums(matrix, threads))
 
     def each_member(self, matrix: np.ndarray, n_members: int) -> np.ndarray:
-        learners = np.array([learner_of(self.params, index) for index in range(n_members)])
-        places = {learner: np.flatnonzero(learners == learner) for learner in self.members}
+        places = [part.indexes[: bisect_left(part.indexes, n_members)] for part in self.parts]
         found = [
-            self.members[learner].each_member(matrix, len(own))
-            for learner, own in places.items()
-            if len(own)
+            members.each_member(matrix, len(own))
+            for members, own in zip(self.members, places, strict=True)
+            if own
         ]
-        return np.concatenate(found, axis=1)[:, np.argsort(np.concatenate([*places.values()]))]
+        return np.concatenate(found, axis=1)[:, np.argsort(np.concatenate(places))]
 
     @property
     def nbytes(self) -> int:
-        return sum(members.nbytes for members in self.members.values())
+        return sum(members.nbytes for members in self.members)
 
     @property
     def work(self) -> int:
-        return sum(members.work for members in self.members.values())
+        return sum(members.work for members in self.members)

@@ -7,7 +7,7 @@ import polars as pl
 
 from service.errors import InvalidInput, TooLarge
 from service.forest.forest import Forest
-from service.forest.shapley import shapley_values, shapley_work
+from service.forest.shapley import shapley_work
 from service.model.model import Model
 from service.threads import blocks
 
@@ -17,33 +17,33 @@ VALUES_PER_BLOCK = 1 << 21
 WORDS_PER_REASON = 3
 
 
-def forest_of(model: Model, method: str) -> Forest:
-    """For methods that read the splits of every member."""
-    if model.ensemble.forest is None:
+def forests_of(model: Model, method: str) -> list[Forest]:
+    """Each part's trees, for methods that read the splits of every member."""
+    if len(model.ensemble.of_trees) < len(model.ensemble.members):
         raise InvalidInput(
             "not_applicable",
             f"{method} applies to trees, and this model has linear members. "
             'Train it with `learners` ["tree"].',
         )
-    return model.ensemble.forest
+    return [members.forest for members in model.ensemble.of_trees]
 
 
 def explanation_work(model: Model, n_rows: int) -> int:
     """Roughly the nanoseconds that `explain` takes on one thread."""
-    return shapley_work(forest_of(model, "SHAP"), n_rows)
+    return sum(shapley_work(forest, n_rows) for forest in forests_of(model, "SHAP"))
 
 
 def contributions_of(
     model: Model, matrix: np.ndarray, threads: int, groups: np.ndarray | None
 ) -> np.ndarray:
     """Shaped (rows, groups of features, outputs)."""
-    forest = forest_of(model, "SHAP")
-    if int(forest.depths.max()) * forest.width > MOST_PATH_VALUES:
-        raise TooLarge(
-            "explanation_too_long",
-            "The trees are too deep to explain for so many classes. Train with a `max_depth`.",
-        )
-    amounts = shapley_values(forest, model.features.expand(matrix), threads, groups)
+    for forest in forests_of(model, "SHAP"):
+        if int(forest.depths.max()) * forest.width > MOST_PATH_VALUES:
+            raise TooLarge(
+                "explanation_too_long",
+                "The trees are too deep to explain for so many classes. Train with a `max_depth`.",
+            )
+    amounts = model.ensemble.mean(lambda members: members.contributions(matrix, threads, groups))
     return model.output.contributions(model.mean_vote, amounts)
 
 

@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from service.errors import InvalidInput
-from service.forest.shapley import mean_prediction
 from service.model.ensemble import Ensemble
 from service.model.features import Features
 from service.model.intervals import LEAST_ROWS, IntervalModel
@@ -61,8 +60,7 @@ class Model:
     @cached_property
     def mean_vote(self) -> np.ndarray:
         """What SHAP values are measured from. Only for a model of trees."""
-        assert self.ensemble.forest is not None
-        return mean_prediction(self.ensemble.forest)
+        return self.ensemble.mean(lambda members: members.mean_vote)
 
     @cached_property
     def nbytes(self) -> int:

@@ -87,13 +87,20 @@ class Output(BaseModel):
             for start, end in ((base, shares), (1 - base, 1 - shares))
         )
         scores = amounts * (self.calibration.slope * np.asarray(slopes))[:, None]
-        if self.n_classes == 2:
-            scores = np.concatenate([np.zeros_like(scores), scores], axis=2)
-        # A probability changes by its logarithmic mean times the change in its logarithm, which is
-        # its score's change less a part common to all classes. The changes sum to 0.
-        means = logarithmic_mean(self.outputs(base[None], 1), self.outputs(shares, 1))[:, None]
-        common = (means * scores).sum(axis=2, keepdims=True) / means.sum(axis=2, keepdims=True)
-        return means * (scores - common)
+        return probability_changes(scores, self.outputs(base[None], 1), self.outputs(shares, 1))
+
+
+def probability_changes(amounts: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """Amounts of log-odds, as amounts that take every class's probability from `start` to `end`.
+
+    A probability changes by its logarithmic mean times the change in its logarithm, which is its
+    score's change less a part common to all classes. The changes sum to 0.
+    """
+    if amounts.shape[2] == 1:
+        amounts = np.concatenate([np.zeros_like(amounts), amounts], axis=2)
+    means = logarithmic_mean(start, end)[:, None]
+    common = (means * amounts).sum(axis=2, keepdims=True) / means.sum(axis=2, keepdims=True)
+    return means * (amounts - common)
 
 
 def log_odds(shares: Any) -> Any:

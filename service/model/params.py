@@ -10,7 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 Task = Literal["classification", "regression"]
 Criterion = Literal["gini", "entropy", "squared_error"]
-Learner = Literal["tree", "linear"]
+Learner = Literal["tree", "linear", "boosted"]
+Preset = Literal["forest", "best"]
 FeatureRule = Literal["sqrt", "log2", "third", "half", "all"]
 
 LARGEST_COUNT = 2**31 - 1
@@ -20,6 +21,7 @@ GridValue = bool | int | float | str | list[str] | dict[str, float] | None
 LARGEST_SAMPLE_RATIO = 10
 # Whatever `max_depth` says. Only contrived rows grow a tree this deep.
 DEEPEST_TREE = 20_000
+CHAIN_DEPTH, MOST_ROUNDS = 6, 20_000
 Cost = Annotated[float, Field(gt=0, le=1e100)]
 
 
@@ -28,7 +30,9 @@ class ModelParams(BaseModel):
 
     model_config = ConfigDict(allow_inf_nan=False, frozen=True)
 
-    n_estimators: Count = Field(100, description="The number of members.")
+    n_estimators: Count = Field(
+        100, description="The number of members. By default 100, or fewer so that 10 are `boosted`."
+    )
     criterion: Criterion | None = Field(
         None, description="By default `gini` for classes and `squared_error` for regression."
     )
@@ -50,11 +54,16 @@ class ModelParams(BaseModel):
         description="Rows drawn per member, as a ratio of the rows.",
     )
     stratify: bool = Field(False, description="Keep the class shares in each sample.")
-    max_depth: Count | None = None
+    max_depth: Count | None = Field(
+        None, description=f"By default none for a tree, and {CHAIN_DEPTH} in a `boosted` member."
+    )
     min_samples_split: Annotated[int, Field(ge=2, le=LARGEST_COUNT)] | Literal["auto"] = Field(
         "auto", description="Distinct rows that a node needs to be split. `auto` asks the OOB rows."
     )
     min_samples_leaf: Count = Field(1, description="Distinct rows that a leaf must hold.")
+    random_cuts: Annotated[int, Field(ge=1, le=7)] | None = Field(
+        None, description="Try each feature at only this many random cuts. 1 gives extra trees."
+    )
     voting: Literal["soft", "hard"] = Field(
         "soft", description="Average the members' probabilities, or count their votes."
     )
@@ -67,6 +76,12 @@ class ModelParams(BaseModel):
     degree: int = Field(1, ge=1, le=30, description="The polynomial degree of `linear` members.")
     alpha: Annotated[float, Field(ge=0, le=1e12)] | None = Field(
         None, description="The L2 penalty of `linear` members: 1 for classes, 0 for regression."
+    )
+    learning_rate: float = Field(
+        0.1, gt=0, le=1, description="The share of each tree's step that a `boosted` member takes."
+    )
+    max_rounds: int = Field(
+        1_000, ge=1, le=MOST_ROUNDS, description="The most trees in a `boosted` member."
     )
     calibration: Literal["auto", "none"] = Field(
         "auto", description="`auto` turns votes into true probabilities, where that clearly helps."

@@ -8,11 +8,11 @@ from service.errors import InvalidInput, NotFound
 from service.forest.forest import Forest
 from service.forest.trees import leaf_numbers, unpack
 from service.model.calendar import CYCLES
-from service.model.ensemble import TreeMembers
+from service.model.chains import Chains
+from service.model.ensemble import OfTrees
 from service.model.features import Features
 from service.model.model import Model
 from service.model.output import with_first_class
-from service.model.params import learner_of
 from service.model.reports import ReadableTree, TreeNode
 from service.tabular.parsing.levels import spelled
 
@@ -20,17 +20,27 @@ MOST_NODES, MOST_VALUES, BYTES_PER_VALUE = 100_000, 2_000_000, 20
 MOST_LEVELS_IN_A_RULE, DEEPEST_INDENT = 12, 100
 
 
-def readable_tree(model: Model, index: int, depth: int) -> ReadableTree:
-    params = model.summary.params
+def find_tree(model: Model, index: int, round: int) -> tuple[OfTrees, int]:
+    """The member's part, and the tree's number in it."""
     if not 0 <= index < model.n_members:
         raise NotFound(
             "member_not_found", f"The model's members are numbered 0 to {model.n_members - 1}."
         )
-    members = model.ensemble.members[learner := learner_of(params, index)]
-    if not isinstance(members, TreeMembers):
-        raise InvalidInput("not_applicable", f"Member {index} is {learner}, not a tree.")
-    forest = members.forest
-    tree = sum(learner_of(params, earlier) == learner for earlier in range(index))
+    everything = zip(model.ensemble.parts, model.ensemble.members, strict=True)
+    part, members = next(pair for pair in everything if index in pair[0].indexes)
+    if not isinstance(members, OfTrees):
+        raise InvalidInput("not_applicable", f"Member {index} is {part.learner}, not a tree.")
+    n_rounds = members.forest.n_trees // len(part.indexes)
+    if round >= n_rounds:
+        raise NotFound(
+            "member_not_found", f"Member {index}'s trees have a `round` from 0 to {n_rounds - 1}."
+        )
+    return members, part.indexes.index(index) * n_rounds + round
+
+
+def readable_tree(model: Model, index: int, depth: int, round: int = 0) -> ReadableTree:
+    members, tree = find_tree(model, index, round)
+    forest, n_rounds = members.forest, members.n_rounds if isinstance(members, Chains) else None
     root, end = forest.routes.roots[tree : tree + 2]
     words, weights = forest.routes.nodes[root:end], forest.node_weights(tree)
     splits = unpack(words)
@@ -45,6 +55,8 @@ def readable_tree(model: Model, index: int, depth: int) -> ReadableTree:
     ids = {int(position): number for number, position in enumerate(shown)}
     votes = node_values(forest, words, lefts, weights, shown)
     values, predictions = with_first_class(votes, model.target.n_classes), model.vote_labels(votes)
+    if n_rounds and forest.width == 1:  # a step is a number, even between two classes
+        values, predictions = votes, votes[:, 0].tolist()
 
     nodes, n_values = [], values.size
     for number, position in enumerate(shown):
@@ -67,7 +79,12 @@ def readable_tree(model: Model, index: int, depth: int) -> ReadableTree:
         check_size(len(shown), n_values)
         nodes.append(node)
     return ReadableTree(
-        index=index, n_leaves=(len(words) + 1) // 2, nodes=nodes, text=outline(nodes)
+        index=index,
+        round=round if n_rounds else None,
+        n_rounds=n_rounds,
+        n_leaves=(len(words) + 1) // 2,
+        nodes=nodes,
+        text=outline(nodes),
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from service.errors import Notice
-from service.model.params import GridValue, ModelParams, Task
+from service.model.params import GridValue, Learner, ModelParams, Preset, Task
 
 Label = bool | int | float | str
 # The rows that a model's choices were made on.
@@ -111,6 +111,14 @@ class Timings(Reported):
     total_seconds: float
 
 
+class BlendPart(Reported):
+    learner: Learner
+    weight: float = Field(gt=0, le=1, description="Its share of the vote. The shares sum to 1.")
+    metric: str | None = Field(description="As in the headline.")
+    score: float | None = Field(description="Of this part alone, by the leading estimate.")
+    params: ModelParams
+
+
 class Summary(Reported):
     name: str | None = None
     tags: dict[str, str] = {}
@@ -131,6 +139,10 @@ class Summary(Reported):
         None, description="The age, in days or `time_column`'s units, at which a row counts half."
     )
     params: ModelParams = Field(description="Every value as resolved.")
+    preset: Preset = "forest"
+    parts: list[BlendPart] | None = Field(
+        None, description="Of a blend. Their members follow one another, under their own params."
+    )
     metrics: Metrics
     timings: Timings
     warnings: list[Notice]
@@ -321,7 +333,9 @@ class TreeNode(Reported):
     id: int
     depth: int
     weight: float = Field(description="Sampled rows that reached the node, by their weights.")
-    value: list[float] = Field(description="Class shares, or the mean.")
+    value: list[float] = Field(
+        description="Class shares, or the mean. In a `boosted` member, the step that the tree adds."
+    )
     prediction: Label
     leaf: bool
     rule: str | None = Field(None, description="In words, which rows go left.")
@@ -336,6 +350,8 @@ class TreeNode(Reported):
 
 class ReadableTree(Reported):
     index: int
+    round: int | None = Field(None, description="Which of a `boosted` member's trees this is.")
+    n_rounds: int | None = Field(None, description="How many trees that member has.")
     n_leaves: int
     nodes: list[TreeNode] = Field(description="The root comes first; `id` is the position.")
     text: str

@@ -15,7 +15,7 @@ from service.model.params import Decision, ModelParams
 from service.training.assessment.class_scores import LEAST_PROBABILITY
 from service.training.assessment.ranking import flagged_by, ranking_of
 from service.training.assessment.scores import outputs_of
-from service.training.examples import Examples
+from service.training.examples import Examples, normalised
 from service.training.fitting import FitContext
 
 # On noise the best slope is 0 or less, which would erase or reverse the ranking.
@@ -70,7 +70,7 @@ def fit_calibration(
     if len(rows) > (most := max(MOST_VALUES // votes.sums.shape[1], 1_000)):
         rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
     shares = votes.sums[rows] / votes.counts[rows, None]
-    labels, weights = labels[rows].astype(np.intp), weights[rows]
+    labels, weights = labels[rows].astype(np.intp), normalised(weights[rows])
     weights = weights * (weights.sum() / (weights**2).sum())  # to sum to the effective row count
     if np.count_nonzero(np.bincount(labels)) < 2:
         return None

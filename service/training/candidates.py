@@ -10,13 +10,17 @@ from service.errors import InvalidInput, Notice
 from service.model.features import Features
 from service.model.params import GridValue, Learner, ModelParams, Task, count_members, learners_in
 from service.settings import Settings
-from service.tabular.names import Names, quoted
+from service.tabular.names import Names, listed, quoted
+from service.training.presets import KEPT_PARAMS
 from service.training.request import JobSpec, Params
 
 # The params that only some learners read.
+SPLIT_PARAMS = ("max_depth", "min_samples_leaf", "random_cuts")
+BAG_PARAMS = ("bootstrap", "max_samples", "stratify", "feature_sampling", "voting")
 OWN_PARAMS: dict[Learner, tuple[str, ...]] = {
-    "tree": ("criterion", "max_depth", "min_samples_split", "min_samples_leaf"),
-    "linear": ("degree", "alpha"),
+    "tree": ("criterion", "min_samples_split", *SPLIT_PARAMS, *BAG_PARAMS),
+    "linear": ("degree", "alpha", *BAG_PARAMS),
+    "boosted": ("learning_rate", "max_rounds", *SPLIT_PARAMS),
 }
 
 
@@ -35,8 +39,13 @@ def draw_of(features: Features) -> FeatureDraw:
 
 
 def setting_of(params: ModelParams) -> str:
-    """Params that agree in this grow the same members, and differ only in how many."""
-    return params.model_dump_json(exclude={"n_estimators"})
+    """Params that agree in this grow the same members, and differ only in how many.
+
+    Boosted members share out the rows and stop together, so each depends on their number.
+    """
+    return params.model_dump_json(
+        exclude=None if "boosted" in params.learners else {"n_estimators"}
+    )
 
 
 class Candidate(NamedTuple):
@@ -57,6 +66,9 @@ def candidates_of(
         grid_values = dict(zip(grid, values, strict=True))
         try:
             params = overridden(request.params, grid_values)
+            if request.preset == "best":
+                kept = {name: getattr(params, name) for name in KEPT_PARAMS}
+                params = ModelParams(**kept, n_estimators=1)
             if params.n_estimators > settings.max_members:
                 raise InvalidInput(
                     "too_many_members",
@@ -149,9 +161,13 @@ def resolve(params: ModelParams, task: Task, draw: FeatureDraw) -> ModelParams:
     return params.model_copy(update=resolved)
 
 
+def has_trees(params: ModelParams) -> bool:
+    return count_members(params, "linear") < params.n_estimators
+
+
 def draws_features(params: ModelParams) -> bool:
     """A linear member has no splits to draw them at."""
-    return count_members(params, "tree") > 0 or params.feature_sampling == "tree"
+    return has_trees(params) or params.feature_sampling == "tree"
 
 
 def count_features(params: ModelParams, task: Task, draw: FeatureDraw) -> int:
@@ -159,9 +175,8 @@ def count_features(params: ModelParams, task: Task, draw: FeatureDraw) -> int:
     if params.max_features_fraction is not None:
         # The small addition keeps 0.29 of 100 from falling to 28.
         return max(1, int(params.max_features_fraction * n_features + 1e-9))
-    wanted = params.max_features or (
-        "sqrt" if task == "classification" or draw.of_words else "half"
-    )
+    few = draw.of_words or (task == "classification" and learners_in(params) != ["boosted"])
+    wanted = params.max_features or ("sqrt" if few else "half")
     if isinstance(wanted, str):
         counts = {
             "sqrt": math.isqrt(n_features),
@@ -189,6 +204,11 @@ def check_feature_counts(request: JobSpec, most_features: int) -> None:
 
 def unused_params(request: JobSpec, candidates: list[Candidate], task: Task) -> list[Notice]:
     """Params that were asked for, and that no member of any trial reads."""
+    if request.preset == "best":
+        asked_for = request.params.model_dump(exclude_defaults=True).keys() - set(KEPT_PARAMS)
+        names = listed([f"`{name}`" for name in sorted(asked_for)]) if asked_for else None
+        message = f"`preset` 'best' chooses its own params, so it did not use {names}."
+        return [Notice("unused_param", message)] if names else []
     everything = [candidate.params for candidate in candidates]
     learners = {learner for params in everything for learner in learners_in(params)}
     defaults = resolve(ModelParams(), task, FeatureDraw(1))

@@ -7,8 +7,8 @@ import numpy as np
 from service.errors import Notice
 from service.forest.binning import bin_matrix
 from service.model.calendar import DAY
-from service.model.params import count_members
 from service.tabular.names import listed, quoted
+from service.training.candidates import has_trees
 from service.training.dated.backtest import Timeline
 from service.training.dated.choices import Choice, TimePilots
 from service.training.examples import Examples, recency_of
@@ -28,11 +28,11 @@ class Design(NamedTuple):
 def design_job(context: FitContext, request: JobSpec, plan: Plan, prepared: Prepared) -> Design:
     schema, seed, spec = prepared.schema, request.params.random_state, prepared.time_spec
     offered = offered_features(schema, prepared.examples.matrix)
-    has_trees = any(count_members(each.params, "tree") for each in plan.candidates)
-    if not has_trees:
+    any_trees = any(has_trees(each.params) for each in plan.candidates)
+    if not any_trees:
         offered = offered.only(offered.transforms == 0)
     texts = [i for i, column in enumerate(schema.columns) if column.kind == "text"]
-    texts = texts if request.features is None and has_trees else []
+    texts = texts if request.features is None and any_trees else []
 
     def start(by_time: bool) -> tuple[Fitter, Choice]:
         training, holdout = prepared.split(request, by_time)
@@ -52,7 +52,7 @@ def design_job(context: FitContext, request: JobSpec, plan: Plan, prepared: Prep
                 periods = prepared.periods(request, fitter.examples, required=True)
                 pilots = TimePilots(fitter, periods, seed)
             leads = True
-        if leads and has_trees:
+        if leads and any_trees:
             choice, node_size = pilots.best_choice(choice)
         timeline = Timeline(spec, periods, leads, node_size)
 

@@ -149,7 +149,7 @@ def check_rows_are_left_out(
         if not all(
             leaves_units_out(population, params.max_samples, params.bootstrap)
             for params in trials
-            if params.stratify == stratify
+            if params.stratify == stratify and not count_members(params, "boosted")
         ):
             raise InvalidInput(
                 "no_oob_rows",

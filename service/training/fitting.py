@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from service.errors import InvalidInput
 from service.forest.bagging import MemberParams, TrainingData, Workspace, Workspaces
 from service.forest.binning import bin_matrix, rank_rows
 from service.forest.executor import Executor
@@ -124,11 +125,11 @@ class Fitter:
             self.shared_data[key] = shared, self.context.executor.share(shared)
         return self.shared_data[key]
 
-    def member_params(self, params: ModelParams, data: TrainingData) -> MemberParams:
+    def tree_params(self, params: ModelParams) -> TreeParams:
         """`params` must be resolved, and `min_samples_split` settled."""
         assert isinstance(params.max_features, int) and isinstance(params.min_samples_split, int)
         draw = draw_of(self.features)
-        tree_params = TreeParams(
+        return TreeParams(
             criterion=CRITERIA[cast(str, params.criterion)],
             n_classes=self.n_classes,
             max_features=params.max_features,
@@ -139,9 +140,13 @@ class Fitter:
             hard=params.voting == "hard",
             first_word=draw.n_features,
             max_words=draw.max_words,
+            random_cuts=params.random_cuts or 0,
         )
+
+    def member_params(self, params: ModelParams, data: TrainingData) -> MemberParams:
+        tree_params = self.tree_params(params)
         sizes = sample_sizes(data.population, params.max_samples)
-        per_member = params.max_features if params.feature_sampling == "tree" else 0
+        per_member = tree_params.max_features if params.feature_sampling == "tree" else 0
         return MemberParams(params.random_state, sizes, params.bootstrap, per_member, tree_params)
 
     def fit_each(
@@ -167,3 +172,14 @@ def runs_of(n_members: int, longest: int, threads: int) -> Iterator[slice]:
         length = n_members if n_members <= longest else max(min(longest, share), 1)
         yield slice(start, start + length)
         start += length
+
+
+def check_model_size(n_bytes: int, settings: Settings) -> None:
+    if n_bytes > settings.max_model_bytes:
+        raise InvalidInput(
+            "model_too_large",
+            f"The model would pass the limit of {settings.max_model_bytes:,} bytes "
+            "(FOREST_MAX_MODEL_BYTES). Lower `n_estimators`, or raise `min_samples_split`.",
+            "params.n_estimators",
+            "params.min_samples_split",
+        )

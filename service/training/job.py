@@ -15,9 +15,10 @@ from service.tabular.table import StoredTable
 from service.training.assessment.assessing import assess
 from service.training.candidates import candidates_of, draw_of
 from service.training.design import column_quantiles, design_job
-from service.training.fitting import FitContext
+from service.training.fitting import FitContext, check_model_size
 from service.training.intervals import fit_intervals
-from service.training.members import check_model_size, ensemble_of
+from service.training.learners.boosted import TICKS_PER_CHAIN
+from service.training.members import ensemble_of
 from service.training.planning import as_asked, plan_job, prepare
 from service.training.production.remembering import remember_rows
 from service.training.progress import Progress, expected_members
@@ -52,7 +53,9 @@ def train(
     del dataset, holdout
     target, warnings, coverage = prepared.target, prepared.warnings, prepared.holdout_coverage
     n_rows, dated = prepared.examples.n_rows, prepared.time_spec is not None
-    meter = Progress(progress, expected_members(request, plan.candidates, n_rows, dated))
+    meter = Progress(
+        progress, expected_members(request, plan.candidates, n_rows, dated, TICKS_PER_CHAIN)
+    )
     executor = executor or ThreadExecutor(settings.threads)
     context = FitContext(target, prepared.positive, executor, settings, meter.tick, meter.report)
 
@@ -63,12 +66,12 @@ def train(
     candidates = candidates_of(request, plan.task, draw_of(fitter.features), settings)
     selection = Selection(fitter, design.timeline, request.decision)
     if request.grid is None:
-        fit, sweep = selection.fit_one(candidates[0].params), None
+        fit, sweep = selection.fit_one(candidates[0].params, request.preset), None
     else:
         fit, sweep = selection.sweep(candidates)
     del selection
     fit_seconds = time.perf_counter() - fit_started
-    ensemble = ensemble_of(fitter, fit.params, fit.members)
+    ensemble = ensemble_of(fitter, fit.params, fit.parts, fit.members)
     output = fit.output.model_copy(update={"limits": ensemble.limits})
     interval_model = None if target.classes else fit_intervals(fitter, fit)
 
@@ -93,6 +96,8 @@ def train(
         time_column=design.timeline and design.timeline.spec.name,
         half_life=design.half_life,
         params=fit.params,
+        preset=request.preset,
+        parts=fit.blend,
         metrics=found.metrics,
         timings=Timings(fit_seconds=fit_seconds, total_seconds=time.perf_counter() - started),
         warnings=warnings + design.warnings + memory.warnings + found.warnings,

@@ -7,10 +7,19 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from service.errors import InvalidInput
 from service.model.labels import Name, Tags
-from service.model.params import LARGEST_SAMPLE_RATIO, Decision, GridValue, ModelParams, Task
+from service.model.params import (
+    LARGEST_SAMPLE_RATIO,
+    Decision,
+    GridValue,
+    ModelParams,
+    Preset,
+    Task,
+)
 from service.model.reports import Label
 from service.settings import NAME_PATTERN
 from service.tabular.columns import ChosenKind
+
+DEFAULT_CHAINS = 10
 
 
 class StrictRequest(BaseModel):
@@ -21,6 +30,15 @@ class StrictRequest(BaseModel):
 
 class Params(ModelParams, StrictRequest):
     """How the members of a model are sampled, grown and combined."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def limit_default_chains(cls, values: Any) -> Any:
+        learners = values.get("learners") if isinstance(values, dict) else None
+        if not isinstance(learners, list) or "boosted" not in learners:
+            return values
+        n_members = DEFAULT_CHAINS * len(learners) // learners.count("boosted")
+        return {"n_estimators": min(n_members, ModelParams().n_estimators)} | values
 
     @field_validator("max_features", mode="before")
     @classmethod
@@ -69,6 +87,9 @@ class JobSpec(BaseModel):
     exclude: list[str] | None = Field(None, description="Columns to leave out.")
     kinds: dict[str, ChosenKind] | None = Field(
         None, description="How this job treats a column, whatever the upload decided."
+    )
+    preset: Preset = Field(
+        "forest", description="`best` blends a forest and boosted members, and needs no params."
     )
     positive_class: Label | None = Field(
         None, description="Binary: the class looked for. By default 1, true or yes, else the rarer."
@@ -148,6 +169,19 @@ class JobRequest(JobSpec, StrictRequest):
                 "starting with a letter or digit"
             )
         return value
+
+    @model_validator(mode="after")
+    def refuse_studies_of_a_blend(self) -> Self:
+        for name in ("grid", "variance_repeats") if self.preset == "best" else ():
+            if getattr(self, name) is not None:
+                raise InvalidInput(
+                    "invalid_request",
+                    f"`{name}` studies the params that you give, and `preset` 'best' chooses its "
+                    "own. Drop one of the two.",
+                    name,
+                    "preset",
+                )
+        return self
 
     @model_validator(mode="after")
     def refuse_two_holdouts(self) -> Self:

@@ -1,20 +1,26 @@
 """Fits every candidate, and keeps the one with the best score by the leading estimate."""
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import Literal, NamedTuple
+
+import numpy as np
 
 from service.forest.votes import VoteSums
 from service.model.output import Output
-from service.model.params import Decision, ModelParams, learner_of
-from service.model.reports import Estimate, Sweep, Trial
+from service.model.params import Decision, ModelParams, Preset, learner_of
+from service.model.parts import Part, parts_of
+from service.model.reports import BlendPart, Estimate, Sweep, Trial
 from service.training.assessment.scores import Predicted
+from service.training.blending import blend_weights, blended
 from service.training.calibration import fit_output
-from service.training.candidates import Candidate, setting_of
+from service.training.candidates import Candidate, draw_of, setting_of
 from service.training.dated.backtest import BACKTEST_MEMBERS, Timeline, backtest
-from service.training.fitting import Fitter, Member
+from service.training.fitting import Fitter, Member, check_model_size
 from service.training.learners import LEARNERS
-from service.training.members import check_model_size, fit_members
+from service.training.members import fit_members
 from service.training.node_size import NodeSizes
+from service.training.presets import best_recipes
 
 CURVE_STOPS = frozenset(step * 10**power for step in (1, 2, 3, 5) for power in range(7)) | {75}
 # The OOB curve keeps this many votes at each stop: on a larger table, those of evenly spaced rows.
@@ -30,6 +36,11 @@ class Fit(NamedTuple):
     backtest: Predicted | None
     holdout: Predicted | None
     curve: dict[int, Predicted]  # OOB, by the number of members
+    blend: list[BlendPart] | None = None
+
+    @property
+    def parts(self) -> list[Part]:
+        return parts_of(self.params, self.blend)
 
     @property
     def leading(self) -> Predicted:
@@ -44,9 +55,46 @@ class Selection:
         self.source: Estimate = "backtest" if timeline and timeline.leads else "oob"
         self.node_sizes = NodeSizes(fitter, timeline.node_size if timeline else None)
 
-    def fit_one(self, params: ModelParams) -> Fit:
+    def fit_one(self, params: ModelParams, preset: Preset = "forest") -> Fit:
+        if preset == "best":
+            return self.fit_blend(params)
         (fit,) = self.fit_in_stages(self.node_sizes.settled(params), {params.n_estimators})
         return self.backtested(fit)
+
+    def fit_blend(self, asked: ModelParams) -> Fit:
+        """Fits each part as a model of its own, and keeps those that the blend gives a weight."""
+        fitter, classes = self.fitter, self.fitter.context.target.classes
+        n_features = draw_of(fitter.features).n_features
+        recipes = best_recipes(asked, fitter.examples.n_rows, n_features, fitter.n_classes)
+        fits = [self.fit_one(recipe.params) for recipe in recipes]
+        priors = np.array([recipe.prior for recipe in recipes])
+        weights = blend_weights([fit.leading for fit in fits], priors, fitter.n_classes)
+        fits, weights = list(compress(fits, weights)), weights[weights > 0]
+        blend = []
+        for fit, weight in zip(fits, weights, strict=True):
+            scorer = fit.leading.scorer(classes, fit.output)
+            headline = scorer and scorer.headline()
+            blend.append(
+                BlendPart(
+                    learner=fit.params.learners[0],
+                    weight=weight,
+                    metric=headline and headline.metric,
+                    score=headline and headline.value,
+                    params=fit.params,
+                )
+            )
+        members = [member for fit in fits for member in fit.members]
+        learners = list(dict.fromkeys(part.learner for part in blend))
+        whole = {"n_estimators": len(members), "learners": learners, "min_samples_split": 2}
+        params = asked.model_copy(update=whole)
+        oob, later, holdout = (
+            blended(list(each), weights) if each[0] else None
+            for each in zip(*((fit.oob, fit.backtest, fit.holdout) for fit in fits), strict=True)
+        )
+        assert oob is not None
+        votes, rows, _ = later if later and self.source == "backtest" else oob
+        output = fit_output(fitter.context, params, self.decision, votes, rows)
+        return Fit(params, members, output, self.source, oob, later, holdout, {}, blend)
 
     def fit_in_stages(self, params: ModelParams, sizes: set[int]) -> Iterator[Fit]:
         """The fit at each of those numbers of members. Its sums move on with the next stage."""

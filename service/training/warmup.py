@@ -59,7 +59,6 @@ def train_once() -> None:
     settings = Settings.model_construct(threads=1)
     lines = ["x,level,y"] + [f"{i % 7},{'abc'[i % 3]},{'ny'[i % 2]}" for i in range(24)]
     table = read_table("\n".join(lines).encode(), ReadOptions(), settings)
-    request = JobRequest.model_validate(
-        {"dataset_id": "", "target": "y", "params": {"n_estimators": 2, "voting": "hard"}}
-    )
+    params = {"n_estimators": 2, "voting": "hard", "learners": ["tree", "boosted"], "max_rounds": 1}
+    request = JobRequest.model_validate({"dataset_id": "", "target": "y", "params": params})
     train(request, StoredTable(table.to_parquet()), None, settings, lambda share: None)

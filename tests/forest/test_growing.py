@@ -169,3 +169,21 @@ def test_words_are_drawn_apart_from_the_other_features():
         table = Table(np.column_stack(columns), np.zeros(4, np.int32), targets, np.ones(16))
         forest, _ = grow_forest(table, tree_params, n_trees=300, replace=False)
         assert (forest.trees.features == telling).mean() == pytest.approx(chance, abs=0.07)
+
+
+@pytest.mark.parametrize(("criterion", "n_classes"), TASKS[:2])
+@pytest.mark.parametrize("n_cuts", [1, 3])
+def test_random_cuts_fall_anywhere_and_still_part_every_row(criterion, n_classes, n_cuts):
+    values = np.where(np.arange(41) == 40, np.nan, np.arange(41))
+    table = one_column(values, np.arange(41) >= 20)
+    tree_params = params_for(criterion, n_classes, random_cuts=n_cuts)
+    forest, _ = grow_forest(table, tree_params, n_trees=60, replace=False)
+    assert (forest.sums(table.matrix)[:, 0] == 60 * table.targets).all()
+    misses = [abs(root.threshold - 19.5) for root in nested(forest)]
+    assert np.mean(misses) == pytest.approx(10 / n_cuts, rel=0.3)
+
+
+def test_no_leaf_is_lighter_than_the_least_weight():
+    tree_params = params_for(SQUARED_ERROR, 0, min_weight=3.0)
+    forest, _ = grow_forest(random_table(1, 120, 0, weighted=True), tree_params)
+    assert 3 < forest.trees.weights.min() < 4

@@ -46,7 +46,7 @@ def exercise(model, matrix):
         assert explanation_work(model, 1) >= 0
         assert all(np.isfinite(part).all() for part in explain(model, matrix, 1))
         orjson.dumps(reasons_for(model, matrix, outputs, 2, 1).rows(model.summary.features))
-    with refused_if(learner_of(params, 0) == "linear"):
+    with refused_if(model.summary.parts is None and learner_of(params, 0) == "linear"):
         as_json(readable_tree(model, 0, 50))
     with refused_if(has_linear or any(c.kind == "text" or c.name in OUTPUTS for c in columns)):
         assert to_onnx(model)

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from service.errors import InvalidInput
 from service.model.explanation import explain
+from service.model.params import count_members
 from service.training.job import train
 from service.training.planning import check_job
 from tests.model.exercise import as_json, exercise
@@ -52,7 +53,17 @@ PARAMS = {
     "max_depth": [1, 3, None],
     "min_samples_split": [2, 5, 2**31 - 1, "auto"],
     "min_samples_leaf": [1, 3, 2**31 - 1],
-    "learners": [["linear"], ["tree", "linear"], ["linear", "tree", "tree"], ["tree"]],
+    "learners": [
+        ["linear"],
+        ["tree", "linear"],
+        ["linear", "tree", "tree"],
+        ["tree"],
+        ["boosted"],
+        ["boosted", "tree"],
+    ],
+    "random_cuts": [1, 7],
+    "learning_rate": [1e-300, 1],
+    "max_rounds": [1, 9],
     "degree": [1, 2, 30],
     "alpha": [0, 1e-300, 1e12],
     "random_state": [1, 2**53 - 1],
@@ -109,6 +120,8 @@ def random_job(random):
     if random.random() < 0.25:
         names = random.choice(list(choices), 2, replace=False).tolist()
         fields["grid"] = {name: [pick(random, choices[name]) for _ in "ab"] for name in names}
+    if random.random() < 0.1:
+        fields["preset"] = "best"
     table = pl.DataFrame(columns)
     return table[:n_rows], table[n_rows:], fields
 
@@ -130,9 +143,9 @@ def run_job(table, others, fields, with_holdout):
     matrix = outcome.matrix(job[1])
     outputs = exercise(outcome.model, matrix)
     assert np.array_equal(outcome.model.predict(matrix[-1:]), outputs[-1:])
-    if outcome.model.ensemble.forest is not None:
+    if not count_members(outcome.params, "linear"):
         base, contributions = explain(outcome.model, matrix, 1)
-        size = np.abs(outcome.model.output.limits or 1).max()
+        size = np.abs([*(outcome.model.output.limits or base), outputs.max(), outputs.min()]).max()
         assert np.abs(base + contributions.sum(axis=1) - outputs).max() <= 1e-9 * size
     try:
         as_json(outcome.evaluate(others))

@@ -16,6 +16,8 @@ from tests.model.exercise import exercise
 from tests.training.harness import SETTINGS, fit, mixed_table, stored
 
 JOBS = [
+    {"preset": "best", "holdout_fraction": 0.2},
+    {"learners": ["boosted"], "learning_rate": 1, "max_depth": 1},
     {},
     {"holdout_fraction": 0.2, "cv_folds": 2, "variance_repeats": 2},
     {"weight_column": "weight", "group_column": "group", "min_samples_leaf": 3},
@@ -59,7 +61,7 @@ def serve_everything(folder):
         frozen.flags.writeable = False
         for rows in (frozen, matrix[3:9], np.tile(matrix, (7, 1))):
             model.predict(rows, threads=2), model.member_predictions(rows)
-            if model.ensemble.forest is not None:
+            if len(model.ensemble.of_trees) == len(model.ensemble.parts):
                 explain(model, rows, 2)
 
 

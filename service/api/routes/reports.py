@@ -122,9 +122,10 @@ async def get_tree(
     id: ModelId,
     index: Annotated[int, Path(ge=0, description="The member, counted from 0.")],
     depth: Annotated[int, Query(ge=0, le=10_000, description="The levels to show.")] = 3,
+    round: Annotated[int, Query(ge=0, description="Which tree of a `boosted` member.")] = 0,
 ) -> reports.ReadableTree:
     _, model = await backend.models.get(id)
-    return await backend.pools.analysis.run(readable_tree, model, index, depth)
+    return await backend.pools.analysis.run(readable_tree, model, index, depth, round)
 
 
 @router.get("/partial-dependence")

@@ -34,6 +34,7 @@ class Node(NamedTuple):
     n_rows: int
     n_channels: int  # 1 if the node is pure
     weight: float
+    regression: bool
 
 
 @inlined
@@ -55,7 +56,7 @@ def describe_classes(rows: SampledRows, start: int, n_rows: int, channels: Chann
         weight += channels.totals[n_classes]
         n_classes += 1
         channels.ends[n_classes] = done
-    return Node(start, n_rows, n_classes, weight)
+    return Node(start, n_rows, n_classes, weight, False)
 
 
 @inlined
@@ -64,17 +65,18 @@ def describe_numbers(rows: SampledRows, start: int, n_rows: int, channels: Chann
     origin, n_equal = rows.targets[unsigned(start)], 0
     if n_rows == 1:  # half of a full tree's nodes
         channels.totals[1] = 0.0
-        return Node(start, 1, 1, rows.weights[unsigned(start)])
+        return Node(start, 1, 1, rows.weights[unsigned(start)], True)
     weight, signal, squares = fill(0.0), fill(0.0), fill(0.0)
     for i in range(0, n_rows, WIDTH):
         inside = positions() < n_rows - i
         row_weights = where(inside, load(rows.weights, start + i), 0.0)
         deviations = where(inside, load(rows.targets, start + i) - origin, 0.0)
         store(channels.signal, i, row_weights * deviations)
+        store(channels.of_row, i, fill(0))
         weight = weight + row_weights
         signal = signal + row_weights * deviations
         squares = squares + row_weights * deviations * deviations
         n_equal += count(inside & (deviations == 0.0))
     channels.totals[0], channels.totals[1] = total(weight), total(signal)
     channels.totals[2] = total(squares)
-    return Node(start, n_rows, 1 if n_equal == n_rows else 2, channels.totals[0])
+    return Node(start, n_rows, 1 if n_equal == n_rows else 2, channels.totals[0], True)

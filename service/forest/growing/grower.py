@@ -44,26 +44,37 @@ class Space(NamedTuple):
     channels: Channels
     gathered: np.ndarray
     histograms: Histograms
-    pools: np.ndarray  # int32 (MOST_WAITING, 2, 1 + features): what a waiting node may draw from
+    # int32 (MOST_WAITING + 1, 2, 1 + features): what each waiting node, then a root, may draw from
+    pools: np.ndarray
     waiting: np.ndarray  # WAITING
     tree: Trees
     gains: np.ndarray  # float64 (features)
     joins: np.ndarray
 
 
-def space_for(n_rows: int, n_features: int, n_classes: int) -> Space:
-    padded, n_channels = n_rows + 2 * WIDTH, max(n_classes, 2) + 1
-    n_sparse = n_rows if n_classes > 2 else 0
-    tree = Trees(
-        kinds=np.empty(2 * n_rows, np.uint8),
-        features=np.empty(n_rows, np.uint16),
-        cuts=np.empty(n_rows, np.uint16),
-        weights=np.empty(n_rows, np.float32),
-        n_values=np.empty(n_sparse, np.uint16),
-        classes=np.empty(n_sparse, np.uint16),
-        values=np.empty(n_rows),
+def tree_space(n_leaves: int, n_values: int, n_classes: int) -> Trees:
+    return Trees(
+        kinds=np.empty(2 * n_leaves, np.uint8),
+        features=np.empty(n_leaves, np.uint16),
+        cuts=np.empty(n_leaves, np.uint16),
+        weights=np.empty(n_leaves, np.float32),
+        n_values=np.empty(n_leaves if n_classes > 2 else 0, np.uint16),
+        classes=np.empty(n_values if n_classes > 2 else 0, np.uint16),
+        values=np.empty(n_values),
         orders=NO_ORDER,
     )
+
+
+def trimmed(space: Trees, n_trees: int, n_leaves: int, n_values: int, order: np.ndarray) -> Trees:
+    """A copy of the trees that were written in a tree space."""
+    n_splits = n_leaves - n_trees
+    used = (n_leaves + n_splits, n_splits, n_splits, n_leaves, n_leaves, n_values, n_values)
+    arrays = [array[:length].copy() for array, length in zip(space[:-1], used, strict=True)]
+    return Trees._make([*arrays, order])
+
+
+def space_for(n_rows: int, n_features: int, n_classes: int) -> Space:
+    padded, n_channels = n_rows + 2 * WIDTH, max(n_classes, 2) + 1
     return Space(
         rows=SampledRows(
             np.zeros(2 * padded, np.int32), np.empty(2 * padded), np.empty(2 * padded)
@@ -72,7 +83,7 @@ def space_for(n_rows: int, n_features: int, n_classes: int) -> Space:
             totals=np.zeros(n_channels + WIDTH),
             ends=np.zeros(n_channels, np.int64),
             of_row=np.zeros(padded, np.int32),
-            signal=np.empty(0 if n_classes else padded),
+            signal=np.empty(padded),
         ),
         gathered=np.zeros((2, padded + WIDTH), np.int32),
         histograms=Histograms(
@@ -80,62 +91,54 @@ def space_for(n_rows: int, n_features: int, n_classes: int) -> Space:
             places=np.empty(padded, np.int32),
             ones=np.ones(padded),
         ),
-        pools=np.empty((MOST_WAITING, 2, 1 + n_features + WIDTH), np.int32),
+        pools=np.empty((MOST_WAITING + 1, 2, 1 + n_features + WIDTH), np.int32),
         waiting=np.empty(MOST_WAITING, WAITING),
-        tree=tree,
+        tree=tree_space(n_rows, n_rows, n_classes),
         gains=np.empty(n_features),
         joins=np.empty(n_rows, np.int32),
     )
 
 
-def grow_tree(
+def search_in(
     space: Space,
     binned: Binned,
     order_offsets: np.ndarray,
     order: np.ndarray,
-    n_rows: int,
     features: np.ndarray,
     tree_params: TreeParams,
-    seed: np.uint64,
-) -> Grown:
-    """Grow a tree from the space's first rows. The features, and any classes, must come sorted."""
-    search = Search(
-        binned,
-        order_offsets,
-        order,
-        tree_params,
-        space.rows,
-        space.channels,
-        space.gathered,
-        space.histograms,
-    )
+) -> Search:
+    """Ready the space for trees on those features, which must be sorted."""
     n_plain = features.searchsorted(tree_params.first_word)
-    for pool, members in zip(space.pools[0], (features[:n_plain], features[n_plain:]), strict=True):
+    for pool, members in zip(
+        space.pools[-1], (features[:n_plain], features[n_plain:]), strict=True
+    ):
         pool[0], pool[1 : 1 + len(members)] = len(members), members
-    space.waiting[0] = (0, n_rows, 0, LARGER_THAN_ANY_NODE, seed)
-    tree, gains, joins = space.tree, space.gains, space.joins
-    gains.fill(0)
-    n_leaves, n_values = grow(search, space.pools, space.waiting, tree, gains, joins)
-    used = (2 * n_leaves - 1, n_leaves - 1, n_leaves - 1, n_leaves, n_leaves, n_values, n_values)
-    trimmed = [array[:length].copy() for array, length in zip(tree[:-1], used, strict=True)]
-    gainers = gains.nonzero()[0]
-    return Grown(Trees._make([*trimmed, order]), gainers, gains[gainers], joins[:n_leaves].copy())
+    space.gains.fill(0)
+    return Search(binned, order_offsets, order, tree_params, *space[:4])
+
+
+def grow_tree(search: Search, space: Space, n_rows: int, seed: np.uint64) -> Grown:
+    """Grow a tree from the space's first rows. Classes must come sorted."""
+    n_leaves, n_values = grow(search, space, space.tree, n_rows, seed)
+    tree, gainers = (
+        trimmed(space.tree, 1, n_leaves, n_values, search.order),
+        space.gains.nonzero()[0],
+    )
+    return Grown(tree, gainers, space.gains[gainers], space.joins[:n_leaves].copy())
 
 
 @kernel
 def grow(
-    search: Search,
-    pools: np.ndarray,
-    waiting: np.ndarray,
-    tree: Trees,
-    gains: np.ndarray,
-    joins: np.ndarray,
+    search: Search, space: Space, tree: Trees, n_sampled: int, root_seed: np.uint64
 ) -> tuple[int, int]:
     """A node's split depends only on the path to it, so a size limit gives the full tree's top."""
+    pools, waiting, gains, joins = space.pools, space.waiting, space.gains, space.joins
     tree_params, rows = search.tree_params, search.rows
-    half = waiting[0]["n_rows"] + WIDTH
+    root, half = waiting[0], n_sampled + WIDTH
+    root["start"], root["n_rows"], root["depth"], root["seed"] = 0, n_sampled, 0, root_seed
+    copy_pools(pools[-1], pools[0])
     n_splits = n_leaves = n_values = top = 0
-    joins[0] = waiting[0]["parent_rows"]
+    joins[0] = LARGER_THAN_ANY_NODE
     while top >= 0:
         task = waiting[unsigned(top)]
         start, n_rows, depth, seed = task["start"], task["n_rows"], task["depth"], task["seed"]
@@ -189,6 +192,7 @@ def copy_pools(pools: np.ndarray, copies: np.ndarray) -> None:
 @inlined
 def may_split(tree_params: TreeParams, node: Node, depth: int) -> bool:
     large_enough = node.n_rows >= max(tree_params.min_split, 2 * tree_params.min_leaf)
+    large_enough &= node.weight > 2 * tree_params.min_weight
     return (node.n_channels > 1) & large_enough & (depth < tree_params.max_depth)
 
 

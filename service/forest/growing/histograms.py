@@ -10,16 +10,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.forest.binning import TOP_RANK
+from service.forest.binning import MISSING, TOP_RANK
 from service.forest.compiling import inlined, signed, unsigned
 from service.forest.growing.channels import Channels, Node
 from service.forest.growing.gathering import RankRange
+from service.forest.sampling import below
 from service.forest.simd import (
     WIDTH,
     Lanes,
     fill,
     load,
     positions,
+    smallest,
     store,
     sum_before,
     total,
@@ -73,6 +75,18 @@ def choose_cuts(span: RankRange, n_rows: int) -> Cuts:
 
 
 @inlined
+def draw_cuts(
+    span: RankRange, n_rows: int, n_cuts: int, bits: np.uint64, gathered: np.ndarray
+) -> Cuts:
+    """Evenly spaced cuts from a random start. They are listed after the gathered ranks."""
+    gaps, extra, base = span.high - span.low, signed(span.has_missing), n_rows + 2 * WIDTH
+    steps = (positions() - extra) * gaps + below(bits, gaps)
+    ranks = ((steps * (4096 // n_cuts)) >> 12) + span.low
+    store(gathered, base, where(positions() < extra, MISSING, ranks))
+    return Cuts(AT_ROWS, n_cuts + extra, 1, base, 0)
+
+
+@inlined
 def cut_ranks(cuts: Cuts, block: int, gathered: np.ndarray) -> Lanes:
     """For eight cuts, the highest rank that goes left. Past the last cut, none goes right."""
     if cuts.kind == AT_ROWS:
@@ -103,10 +117,12 @@ def fill_histograms(
     counting: bool,
 ) -> None:
     """Fill every channel, with missing values on the left. If `counting`, one more counts rows."""
-    left, n_rows = histograms.left, node.n_rows
-    regression = len(channels.signal) > 0
+    left, n_rows, regression = histograms.left, node.n_rows, node.regression
     if cuts.kind != IN_BUCKETS:
-        if regression:
+        if regression and cuts.n_cuts == 1 and cuts.kind == AT_ROWS:  # one random cut
+            compare(cuts, gathered, weights, 0, n_rows, left, 0)
+            compare(cuts, gathered, channels.signal, 0, n_rows, left, 1)
+        elif regression:
             compare_both(cuts, gathered, weights, channels.signal, n_rows, left)
         else:
             for channel in range(node.n_channels):
@@ -146,9 +162,9 @@ def compare(
     """Compare each row with eight cuts at once, which beats a histogram while the cuts are few."""
     store(left, place_of(cuts, channel, cuts.n_blocks), fill(0.0))
     if cuts.n_cuts == 1:  # or eight rows with the one cut
-        sums = fill(0.0)
+        sums, limit = fill(0.0), smallest(cut_ranks(cuts, 0, gathered))
         for i in range(start, end, WIDTH):
-            goes_left = (load(gathered, WIDTH + i) <= cuts.base) & (positions() < end - i)
+            goes_left = (load(gathered, WIDTH + i) <= limit) & (positions() < end - i)
             sums = where(goes_left, sums + load(amounts, i), sums)
         store(left, place_of(cuts, channel, 0), fill(total(sums)))
         return

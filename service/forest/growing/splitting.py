@@ -14,6 +14,7 @@ from service.forest.growing.histograms import (
     Histograms,
     choose_cuts,
     cut_ranks,
+    draw_cuts,
     fill_histograms,
     left_of,
     move_missing_right,
@@ -41,6 +42,8 @@ class TreeParams(NamedTuple):
     # `max_features` of the others, so that a thousand words do not crowd out a few columns.
     first_word: int = TOP_RANK + 1
     max_words: int = 0
+    random_cuts: int = 0  # if not 0, a feature is tried only at this many cuts, at most 7
+    min_weight: float = 0.0  # of a leaf
 
 
 class Search(NamedTuple):
@@ -87,7 +90,7 @@ def find_split(search: Search, node: Node, pools: np.ndarray, seed: np.uint64) -
                 n_counted += 1
                 continue
             feature = signed(candidates[pick])
-            best, varies = try_feature(search, node, impurity, feature, best)
+            best, varies = try_feature(search, node, impurity, feature, best, seed)
             if not varies:
                 n_candidates -= 1
                 pool[0], candidates[pick] = n_candidates, candidates[unsigned(n_candidates)]
@@ -102,7 +105,7 @@ def find_split(search: Search, node: Node, pools: np.ndarray, seed: np.uint64) -
 
 @inlined
 def try_feature(
-    search: Search, node: Node, impurity: float, feature: int, best: Split
+    search: Search, node: Node, impurity: float, feature: int, best: Split, seed: np.uint64
 ) -> tuple[Split, bool]:
     """The better of `best` and this feature's best split, and whether the feature varies here."""
     slot, counting = 1 - best.slot, search.tree_params.min_leaf > 1
@@ -122,7 +125,11 @@ def try_feature(
     if node.n_rows == 2:  # half of a full tree's splits, and any feature makes the same one
         cut = MISSING if span.has_missing else span.low
         return Split(impurity, feature, cut, 0, span.has_missing, slot), True
-    cuts = choose_cuts(span, node.n_rows)
+    if 0 < search.tree_params.random_cuts < span.high - span.low:
+        bits = derive(~seed, feature)
+        cuts = draw_cuts(span, node.n_rows, search.tree_params.random_cuts, bits, gathered)
+    else:
+        cuts = choose_cuts(span, node.n_rows)
     fill_histograms(node, weights, search.channels, cuts, gathered, search.histograms, counting)
     for missing_right in range(1 + span.has_missing):
         if missing_right:
@@ -149,7 +156,7 @@ def best_cut(
 ) -> tuple[float, int]:
     """The best gain, and the lowest cut that gives it, among cuts from `low` to below `high`."""
     tree_params, left = search.tree_params, search.histograms.left
-    lightest = node.weight * LEAST_SHARE
+    lightest = max(node.weight * LEAST_SHARE, tree_params.min_weight)
     best_gains, best_ranks = fill(to_beat), fill(TOP_RANK)
     for block in range(cuts.n_blocks):
         ranks = cut_ranks(cuts, block, gathered)

@@ -14,13 +14,13 @@ from service.errors import InvalidInput
 from service.forest.binning import N_QUANTILES
 from service.model.ensemble import Ensemble
 from service.model.features import Features
-from service.model.file.arrays import CODECS, ArrayReader, narrowed, tree_arrays
+from service.model.file.arrays import CODECS, ArrayReader, narrowed, prefixes_of, tree_arrays
 from service.model.file.manifest import IntervalFacts, Manifest, check_manifest
 from service.model.file.monitoring import monitoring_arrays, read_monitoring
 from service.model.file.upgrades import FORMAT_VERSION, upgrade_file
 from service.model.intervals import CHANCES, IntervalModel
 from service.model.model import Model
-from service.model.params import learners_in
+from service.model.parts import parts_of
 from service.settings import Settings
 from service.tabular.encoding.schema import Schema
 
@@ -34,9 +34,12 @@ def save_model(model: Model) -> bytes:
         "features.columns": model.features.columns,
         "features.transforms": model.features.transforms,
     }
-    for learner, members in model.ensemble.members.items():
-        arrays |= CODECS[learner].write(members)
     arrays |= monitoring_arrays(model)
+    parts = model.ensemble.parts
+    for part, members, prefix in zip(
+        parts, model.ensemble.members, prefixes_of(parts), strict=True
+    ):
+        arrays |= CODECS[part.learner].write(members, prefix)
     facts = None
     if intervals := model.interval_model:
         arrays |= tree_arrays(intervals.sizes, "intervals") | {"intervals.ratios": intervals.ratios}
@@ -119,10 +122,14 @@ def read_model(reader: ArrayReader, manifest: Manifest) -> Model:
     columns = reader.take("features.columns", "i4")
     features = Features(schema, columns, reader.take("features.transforms", "i4", columns.shape))
     features.check()
-    members = {
-        learner: CODECS[learner].read(reader, params, manifest.target.n_classes, features)
-        for learner in learners_in(params)
-    }
+    # Each member has a leaf or a coefficient, so a false count cannot make these lists long.
+    if params.n_estimators > sum(array.size for array in reader.arrays.values()):
+        raise ValueError("it lacks some of its members")
+    parts = parts_of(params, manifest.summary.parts)
+    members = [
+        CODECS[part.learner].read(reader, prefix, part, manifest.target.n_classes, features)
+        for part, prefix in zip(parts, prefixes_of(parts), strict=True)
+    ]
     intervals = read_intervals(reader, manifest.intervals, features) if manifest.intervals else None
     quantiles = reader.take("quantiles", "f8", (len(schema.columns), 1 + N_QUANTILES))
     check_quantiles(quantiles, schema)
@@ -135,7 +142,7 @@ def read_model(reader: ArrayReader, manifest: Manifest) -> Model:
         schema=schema,
         target=manifest.target,
         features=features,
-        ensemble=Ensemble(params, members),
+        ensemble=Ensemble(params, parts, members),
         output=manifest.output,
         interval_model=intervals,
         quantiles=quantiles,

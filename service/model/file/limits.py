@@ -1,7 +1,7 @@
 """Holds an imported model to the limits that a job here would have been held to."""
 
 from service.errors import InvalidInput
-from service.model.ensemble import TreeMembers
+from service.model.ensemble import OfTrees
 from service.model.explanation import MOST_PATH_VALUES
 from service.model.linear import Linear
 from service.model.model import Model
@@ -11,7 +11,7 @@ from service.settings import Settings
 
 def check_limits(model: Model, n_bytes: int, settings: Settings) -> None:
     """Not for stored models, which go on opening if a limit is lowered."""
-    everything = [*model.ensemble.members.values()]
+    everything = [*model.ensemble.members]
     everything += [model.interval_model.sizes] if model.interval_model else []
     n_terms = max((each.terms.count for each in everything if isinstance(each, Linear)), default=0)
     for what, amount, setting in (
@@ -27,7 +27,7 @@ def check_limits(model: Model, n_bytes: int, settings: Settings) -> None:
                 f"The model has {amount:,} {what}; the limit is {limit:,} "
                 f"(FOREST_{setting.upper()}).",
             )
-    for forest in (each.forest for each in everything if isinstance(each, TreeMembers)):
+    for forest in (each.forest for each in everything if isinstance(each, OfTrees)):
         limit = min(DEEPEST_TREE, MOST_PATH_VALUES // forest.width)
         if (depth := int(forest.depths.max())) > limit:
             raise InvalidInput(

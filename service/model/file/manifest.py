@@ -6,9 +6,12 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field
 
 from service.model.output import Output
+from service.model.params import learners_in
 from service.model.reports import Details, Scores, Summary, all_scores
 from service.model.target import Target
 from service.tabular.encoding.schema import Schema
+
+MOST_PARTS = 100
 
 
 class IntervalFacts(BaseModel):
@@ -48,6 +51,7 @@ def check_manifest(manifest: Manifest) -> None:
             for found in (details.permutation, details.impurity)
         )
         and all(fits_classes(scores, target.n_classes) for scores in all_scores(summary, details))
+        and blend_agrees(summary)
         and curves_are_whole(details)
     )
     if not agrees:
@@ -67,6 +71,17 @@ def output_agrees(output: Output, summary: Summary) -> bool:
     )
 
 
+def blend_agrees(summary: Summary) -> bool:
+    if summary.parts is None:
+        return summary.preset == "forest"
+    return (
+        0 < len(summary.parts) <= MOST_PARTS
+        and sum(part.params.n_estimators for part in summary.parts) == summary.params.n_estimators
+        and abs(sum(part.weight for part in summary.parts) - 1) < 1e-9
+        and {part.learner for part in summary.parts} == set(learners_in(summary.params))
+    )
+
+
 def fits_classes(scores: Scores, n_classes: int) -> bool:
     tables = [scores.per_class, scores.confusion_matrix, *(scores.confusion_matrix or [])]
     return all(table is None or len(table) == n_classes > 0 for table in tables)
@@ -83,7 +98,10 @@ def curves_are_whole(details: Details) -> bool:
     ):
         return False
     # The first threshold flags every row, and there are rows of both classes.
-    return counts is None or all(
-        amounts and min(amounts) >= 0 and 1e-150 < amounts[0] == max(amounts) < 1e150
-        for amounts in (counts.hits, counts.false_alarms)
+    return counts is None or (
+        all(
+            amounts and min(amounts) >= 0 and 0 < amounts[0] == max(amounts) < 1e150
+            for amounts in (counts.hits, counts.false_alarms)
+        )
+        and counts.hits[0] / counts.false_alarms[0] > 1e-100
     )

@@ -1,9 +1,9 @@
 """A tree model as an ONNX graph that needs nothing from this service.
 
-The trees go in one `TreeEnsemble`, whose leaves hold row numbers in a table of predictions: a leaf
-there has only one target, and a forest's has one per class. Levels become each tree's own ranks
-before the trees, so that every split is a comparison; ONNX Runtime can misroute missing values
-under nested set splits.
+A forest or a chain goes in one `TreeEnsemble`, whose leaves hold row numbers in a table of
+predictions: a leaf there has only one target, and ours may have one per class. Levels become each
+order's own ranks before the trees, so that every split is a comparison; ONNX Runtime can misroute
+missing values under nested set splits.
 """
 
 from typing import Any
@@ -11,10 +11,13 @@ from typing import Any
 import numpy as np
 
 from service.errors import InvalidInput
+from service.forest.boosting.losses import predictions_of
 from service.forest.forest import Forest
 from service.forest.trees import leaf_numbers, unpack
 from service.model.calendar import CYCLES
-from service.model.explanation import forest_of
+from service.model.chains import Chains
+from service.model.ensemble import OfTrees
+from service.model.explanation import forests_of
 from service.model.features import Features
 from service.model.file.onnx_graph import Graph, Traced
 from service.model.model import Model
@@ -31,7 +34,7 @@ MOST_BYTES, BYTES_PER_NODE = 2_000_000_000, 24
 
 
 def to_onnx(model: Model) -> bytes:
-    forest = forest_of(model, "ONNX export")
+    check_size(forests_of(model, "ONNX export"))
     for name in set(model.summary.features) & set(OUTPUTS[: 2 if model.classes else 1]):
         raise InvalidInput(
             "not_applicable",
@@ -45,12 +48,8 @@ def to_onnx(model: Model) -> bytes:
                 "does. Train with that column in `exclude`, or export the native format.",
             )
     graph = Graph(model.summary.features)
-    features, first_columns = add_features(graph, model.features, forest)
-    rows, table = leaf_table(forest)
-    leaves = add_trees(graph, forest, features, first_columns, rows)
-    indexes = graph.add("Cast", [leaves], to=graph.types.INT64)
-    votes: Any = Traced(graph, graph.add("Gather", [graph.constant(table), indexes]))
-    values = model.output.outputs(np.sum(votes, axis=1), model.n_members).name
+    sums = model.ensemble.total(lambda members: summed_votes(graph, members))
+    values = model.output.outputs(sums, model.n_members).name
     outputs: dict[str, tuple[np.dtype, list[Any]]] = {}
     if model.classes is None:
         graph.add("Reshape", [values, graph.constant(np.array([-1]))], output="predictions")
@@ -63,6 +62,37 @@ def to_onnx(model: Model) -> bytes:
         outputs["predictions"] = (labels.dtype, ["n"])
         outputs["probabilities"] = (np.dtype(np.float64), ["n", len(labels)])
     return graph.serialise(model.schema, outputs)
+
+
+def check_size(forests: list[Forest]) -> None:
+    n_bytes = 0
+    for forest in forests:
+        n_rows = int((~pure_leaves(forest)).sum()) if forest.width > 1 else len(forest.trees.values)
+        n_cells = (forest.width + n_rows) * forest.width + len(forest.trees.orders)
+        n_bytes += 8 * n_cells + BYTES_PER_NODE * len(forest.trees.kinds)
+    if n_bytes > MOST_BYTES:
+        raise InvalidInput(
+            "model_too_large",
+            "An ONNX file holds at most 2 GiB. Train with fewer members or a larger node size.",
+        )
+
+
+def summed_votes(graph: Graph, members: OfTrees) -> Any:
+    if not isinstance(members, Chains):
+        return summed_leaves(graph, members.features, members.forest)
+    first, *others = [
+        predictions_of(summed_leaves(graph, members.features, chain) + base, chain.n_classes)
+        for chain, base in zip(members.chains, members.bases, strict=True)
+    ]
+    return sum(others, first)
+
+
+def summed_leaves(graph: Graph, features: Features, forest: Forest) -> Any:
+    rows, table = leaf_table(forest)
+    leaves = add_trees(graph, forest, *add_features(graph, features, forest), rows)
+    indexes = graph.add("Cast", [leaves], to=graph.types.INT64)
+    values: Any = Traced(graph, graph.add("Gather", [graph.constant(table), indexes]))
+    return np.sum(values, axis=1)
 
 
 def add_codes(graph: Graph, output: Output, probabilities: str) -> str:
@@ -80,8 +110,9 @@ def add_codes(graph: Graph, output: Output, probabilities: str) -> str:
 
 
 def add_features(graph: Graph, features: Features, forest: Forest) -> tuple[str, np.ndarray]:
-    """The trees' input, and where each feature starts in it. Levels take a column per tree."""
+    """The trees' input, and where each feature starts in it. Levels take a column per order."""
     parts, widths = [], []
+    ordered_by = np.unique(forest.routes.order_starts, return_index=True)[1]
     schema = features.schema
     conventions = schema.conventions
     missing = Missing(conventions.missing, conventions.case_sensitive, conventions.decimal)
@@ -104,12 +135,12 @@ def add_features(graph: Graph, features: Features, forest: Forest) -> tuple[str,
             values_int64s=np.array([unseen, *codes.values()]),
             default_int64=int(unseen),
         )
-        ranks = np.zeros((unseen + 1, forest.n_trees), np.float32)
-        ranks[:-1] = np.array([forest.level_ranks(t, feature) for t in range(forest.n_trees)]).T
+        ranks = np.zeros((unseen + 1, len(ordered_by)), np.float32)
+        ranks[:-1] = np.array([forest.level_ranks(t, feature) for t in ordered_by]).T
         ranks[ranks == 0] = np.nan
         found = graph.add("Gather", [graph.constant(ranks), code])
         parts.append(graph.add("Cast", [found], to=graph.types.DOUBLE))
-        widths.append(forest.n_trees)
+        widths.append(len(ordered_by))
     return graph.add("Concat", parts, axis=1), np.cumsum(widths) - widths
 
 
@@ -133,23 +164,19 @@ def spellings_of(spec: ColumnSpec, schema: Schema) -> dict[str, int]:
     return codes
 
 
+def pure_leaves(forest: Forest) -> np.ndarray:
+    """Multiclass leaves that give their whole vote to one class."""
+    return (forest.trees.n_values == 1) & (forest.trees.values[forest.outputs.starts[:-1]] == 1)
+
+
 def leaf_table(forest: Forest) -> tuple[np.ndarray, np.ndarray]:
     """Each leaf's row in a table of predictions, and the table. Pure leaves share their rows."""
     if forest.width == 1:
         values, rows = np.unique(forest.trees.values, return_inverse=True)
-        mixed, n_shared = np.arange(0), len(values)
-    else:
-        mixed, n_shared = np.flatnonzero(forest.trees.n_values > 1), forest.width
-        rows = forest.trees.classes[forest.outputs.starts[:-1]].astype(np.int64)
-        rows[mixed] = n_shared + np.arange(len(mixed))
-    n_cells = (n_shared + len(mixed)) * max(forest.n_classes, 1) + len(forest.trees.orders)
-    if 8 * n_cells + BYTES_PER_NODE * len(forest.trees.kinds) > MOST_BYTES:
-        raise InvalidInput(
-            "model_too_large",
-            "An ONNX file holds at most 2 GiB. Train with fewer members or a larger node size.",
-        )
-    if forest.width == 1:
         return rows, values.reshape(-1, 1)
+    mixed = np.flatnonzero(~pure_leaves(forest))
+    rows = forest.trees.classes[forest.outputs.starts[:-1]].astype(np.int64)
+    rows[mixed] = forest.width + np.arange(len(mixed))
     return rows, np.concatenate([np.eye(forest.width), forest.leaf_values(mixed)])
 
 
@@ -174,6 +201,7 @@ def add_trees(
     of_levels = bins.n_levels[splits.features] > 0
     places = np.where(of_levels | (splits.cuts == 0), 0, bins.starts[splits.features] + splits.cuts)
     thresholds = np.where(of_levels, splits.cuts, np.append(-np.inf, bins.thresholds)[places])
+    orders = forest.routes.order_starts // forest.routes.order_offsets[-1]
     leaf_trees = np.empty(len(rows), np.int64)
     leaf_trees[leaf_numbers(words[is_leaf])] = tree_of_node[is_leaf]
     return graph.add(
@@ -182,7 +210,8 @@ def add_trees(
         n_targets=forest.n_trees,
         aggregate_function=1,  # the sum, of one leaf per target
         tree_roots=branch_numbers[roots[:-1]],
-        nodes_featureids=first_columns[splits.features] + of_levels * tree_of_node[positions],
+        nodes_featureids=first_columns[splits.features]
+        + of_levels * orders[tree_of_node[positions]],
         nodes_modes=graph.tensor(np.zeros(len(positions), np.uint8)),  # less than or equal
         nodes_splits=graph.tensor(thresholds.astype(np.float64)),
         nodes_missing_value_tracks_true=~splits.missing_right,

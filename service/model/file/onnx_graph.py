@@ -17,6 +17,7 @@ OPERATORS: dict[Any, str] = {
     np.floor: "Floor",
     np.log: "Log",
     np.exp: "Exp",
+    np.tanh: "Tanh",
     np.minimum: "Min",
     np.maximum: "Max",
 }

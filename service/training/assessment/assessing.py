@@ -57,7 +57,7 @@ def assess(
     """`asked` are the fit's params before `auto` was settled. This empties `fit.members`."""
     fitter = design.fitter
     classes, threads = fitter.context.target.classes, fitter.threads
-    permutation, impurity = importances_of(fitter, fit.params, fit.members)
+    permutation, impurity = importances_of(fitter, fit.parts, fit.members)
     fit.members.clear()
     fitter.workspaces.spare.clear()
     fitter.context.checkpoint()
@@ -65,7 +65,9 @@ def assess(
     # The rows are divided by the request's own seed, whichever seed a grid chose for the members.
     cv, variance, seed = None, None, request.params.random_state
     if request.cv_folds is not None:
-        cv = cross_validate(fitter, fit.params, request.decision, request.cv_folds, seed)
+        cv = cross_validate(
+            fitter, fit.params, request.preset, request.decision, request.cv_folds, seed
+        )
     if request.variance_repeats is not None:
         variance = study_variance(fitter, asked, request.variance_repeats, seed)
 
@@ -114,7 +116,7 @@ def assess(
         variance=variance,
     )
 
-    suspects = impurity if "tree" in ensemble.members else permutation
+    suspects = impurity if ensemble.of_trees else permutation
     warnings += diagnostics.giveaways(fitter, suspects, design.timeline)
     warnings += diagnostics.no_splits(ensemble)
     warnings += diagnostics.classes_never_predicted(scores.get(fit.source))

@@ -4,13 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from service.model.params import Decision, ModelParams
+from service.model.params import Decision, ModelParams, Preset
 from service.model.reports import CrossValidation, Scores
-from service.training.assessment.scores import Predicted
-from service.training.calibration import fit_output
 from service.training.examples import Examples, shuffled_units
 from service.training.fitting import Fitter
-from service.training.members import sum_votes
+from service.training.selection import Selection
 
 FOLD_DRAW = 2
 
@@ -21,18 +19,24 @@ def folds_of(examples: Examples, by_class: bool, seed: int, n_folds: int) -> np.
 
 
 def cross_validate(
-    whole: Fitter, params: ModelParams, decision: Decision | None, n_folds: int, seed: int
+    whole: Fitter,
+    params: ModelParams,
+    preset: Preset,
+    decision: Decision | None,
+    n_folds: int,
+    seed: int,
 ) -> CrossValidation:
-    """Each fold's model has a calibration and a threshold of its own, from its own OOB rows."""
+    """Each fold's model takes its blend, calibration and threshold from its own OOB rows."""
     context, examples = whole.context, whole.examples
     fold_of_row = folds_of(examples, whole.n_classes > 0, seed, n_folds)
     folds = []
     for fold in range(n_folds):
         aside = examples.take(fold_of_row == fold)
         fitter = Fitter(context, whole.features, examples.take(fold_of_row != fold), aside)
-        oob, votes = sum_votes(fitter, params)
-        output = fit_output(context, params, decision, oob, fitter.examples)
-        scores = Predicted(votes, aside).brief_scores(context.target.classes, output, whole.threads)
+        fit = Selection(fitter, None, decision).fit_one(params, preset)
+        scores = fit.holdout and fit.holdout.brief_scores(
+            context.target.classes, fit.output, whole.threads
+        )
         folds.append(scores or Scores(n_rows=0, coverage=0))
     return CrossValidation.model_validate(combined(folds) | {"folds": folds})
 

@@ -1,6 +1,6 @@
 """Which columns a model leans on."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from service.errors import Notice
 from service.forest.sampling import LEAST_PROBE_ROWS
 from service.model.features import Features
-from service.model.params import ModelParams, learner_of
+from service.model.parts import Part
 from service.model.reports import (
     IMPURITY_CAVEAT,
     Importance,
@@ -35,31 +35,38 @@ class Fitted(NamedTuple):
     member: Member
 
 
+# Members whose votes weigh the same, by that weight. Only a blend has several weights.
+Voters = dict[float, list[Fitted]]
+
+
 def importances_of(
-    fitter: Fitter, params: ModelParams, members: list[Member]
+    fitter: Fitter, parts: list[Part], members: list[Member]
 ) -> tuple[Importances, Importances]:
     """By permutation, and by impurity."""
-    everyone = [Fitted(LEARNERS[learner_of(params, i)], each) for i, each in enumerate(members)]
-    impurity, weights = by_impurity(fitter, everyone), fitter.examples.weights
-    probed = [
-        each for each in everyone if len(each.member.probe) > 1 and weights[each.member.probe].any()
-    ]
-    if probed:
+    part_of = {index: part for part in parts for index in part.indexes}
+
+    def voters(members: list[Member], keep: Callable[[Member], object]) -> Voters:
+        found: Voters = {}
+        for index, member in enumerate(members):
+            if keep(member):
+                part = part_of[index]
+                found.setdefault(part.weight, []).append(Fitted(LEARNERS[part.learner], member))
+        return found
+
+    impurity, weights = by_impurity(fitter, voters(members, bool)), fitter.examples.weights
+    if probed := voters(members, lambda each: len(each.probe) > 1 and weights[each.probe].any()):
         return by_permutation(fitter, probed, []), impurity
     if impurity.warnings == [IMPURITY_CAVEAT]:
         notice = Notice("no_oob_rows", f"{NO_OOB_ROWS} these are impurity importances.")
         return impurity.model_copy(update={"warnings": [notice, IMPURITY_CAVEAT]}), impurity
     random, rows = np.random.default_rng(0), np.flatnonzero(weights).astype(np.int32)
     size = min(len(rows), 4 * LEAST_PROBE_ROWS)
-    probed = [
-        Fitted(learner, member._replace(probe=random.choice(rows, size, replace=False)))
-        for learner, member in everyone
-    ]
+    members = [each._replace(probe=random.choice(rows, size, replace=False)) for each in members]
     message = f"{NO_OOB_ROWS} columns were shuffled among training rows, which flatters them."
-    return by_permutation(fitter, probed, [Notice("no_oob_rows", message)]), impurity
+    return by_permutation(fitter, voters(members, bool), [Notice("no_oob_rows", message)]), impurity
 
 
-def by_permutation(fitter: Fitter, members: list[Fitted], warnings: list[Notice]) -> Importances:
+def by_permutation(fitter: Fitter, voters: Voters, warnings: list[Notice]) -> Importances:
     """A column's features are shuffled together."""
     features, weights = fitter.features, fitter.examples.weights
 
@@ -71,45 +78,66 @@ def by_permutation(fitter: Fitter, members: list[Fitted], warnings: list[Notice]
                 row[: len(totals)] = totals / weights[member.probe].sum()
             return found
 
-        for part in on_threads(measure, blocks(len(members), MEMBERS_PER_TASK), fitter.threads):
+        tasks = blocks(len(members), MEMBERS_PER_TASK if len(members) > MEMBERS_FOR_PARTS else 1)
+        for part in on_threads(measure, tasks, fitter.threads):
             fitter.context.checkpoint()
             yield from part
 
-    by_feature = np.zeros(len(features))
+    by_feature, each_alone = np.zeros(len(features)), np.arange(len(features))
     if features.transforms.any():
-        each = rises(members[:MEMBERS_FOR_PARTS], np.arange(len(features)), len(features))
-        by_feature, _ = means_and_errors(each, len(features))
-    by_member = rises(members, features.columns, features.n_columns)
-    return ranked("permutation", features, by_member, by_feature, warnings)
+        by_feature, _ = weighted_means(
+            voters,
+            lambda own: rises(own[:MEMBERS_FOR_PARTS], each_alone, len(features)),
+            len(features),
+        )
+    by_column = weighted_means(
+        voters, lambda own: rises(own, features.columns, features.n_columns), features.n_columns
+    )
+    return ranked("permutation", features, *by_column, by_feature, warnings)
 
 
-def by_impurity(fitter: Fitter, members: list[Fitted]) -> Importances:
-    """Each column's share of the impurity that a tree's splits removed, averaged over trees."""
+def by_impurity(fitter: Fitter, voters: Voters) -> Importances:
+    """Each column's share of the impurity that a member's splits removed, averaged over members."""
     features, warnings = fitter.features, [IMPURITY_CAVEAT]
-    trees = [each for each in members if each.learner.gains(fitter, each.member.fitted) is not None]
-    if len(trees) < len(members):
+    everyone = [each for own in voters.values() for each in own]
+    if any(learner.gains(fitter, member.fitted) is None for learner, member in everyone):
         message = "Linear members have no splits, so only trees count here. Use permutation."
         warnings.append(Notice("trees_only", message))
 
-    def shares() -> Iterator[np.ndarray]:
-        for learner, member in trees:
+    def shares(members: list[Fitted]) -> Iterator[np.ndarray]:
+        for learner, member in members:
             if (gains := learner.gains(fitter, member.fitted)) is not None and gains.any():
                 yield gains / gains.sum()
 
     by_feature = np.zeros(len(features))
     if features.transforms.any():
-        by_feature, _ = means_and_errors(shares(), len(features))
-    return ranked("impurity", features, map(features.by_column, shares()), by_feature, warnings)
+        by_feature, _ = weighted_means(voters, shares, len(features))
+    by_column = weighted_means(
+        voters, lambda own: map(features.by_column, shares(own)), features.n_columns
+    )
+    return ranked("impurity", features, *by_column, by_feature, warnings)
+
+
+def weighted_means(
+    voters: Voters, measure: Callable[[list[Fitted]], Iterator[np.ndarray]], width: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean over the members, by their votes' weights, and its standard error."""
+    whole = sum(weight * len(own) for weight, own in voters.items())
+    means, errors = np.zeros((2, width))
+    for weight, own in voters.items():
+        mean, error = np.array(means_and_errors(measure(own), width)) * (weight * len(own) / whole)
+        means, errors = means + mean, np.hypot(errors, error)
+    return means, errors
 
 
 def ranked(
     method: Method,
     features: Features,
-    by_member: Iterable[np.ndarray],
+    means: np.ndarray,
+    errors: np.ndarray,
     by_feature: np.ndarray,
     warnings: list[Notice],
 ) -> Importances:
-    means, errors = means_and_errors(iter(by_member), features.n_columns)
     shares, parts = shares_of(means), leading_parts(features, by_feature)
     importances = [
         Importance(

@@ -9,7 +9,7 @@ from service.model.ensemble import Members
 from service.model.params import Learner as LearnerName
 from service.model.params import ModelParams
 from service.training.fitting import Fitter, Member, MemberResult
-from service.training.learners import linear, tree
+from service.training.learners import boosted, linear, tree
 
 
 class Learner(Protocol):
@@ -32,4 +32,4 @@ class Learner(Protocol):
         """Per feature, the impurity that its splits removed. None for a member with no splits."""
 
 
-LEARNERS: dict[LearnerName, Learner] = {"tree": tree, "linear": linear}
+LEARNERS: dict[LearnerName, Learner] = {"tree": tree, "linear": linear, "boosted": boosted}

@@ -54,8 +54,7 @@ def fit_linear(
     fitted = Linear(terms, coefficients[None], tree_params.hard)
 
     def votes(matrix: np.ndarray, rows: np.ndarray) -> Votes:
-        outputs = dense_outputs(fitted.each_member(matrix, 1)[:, 0])
-        return Votes(rows, np.arange(len(rows), dtype=np.int32), outputs)
+        return Votes.of_rows(rows, fitted.each_member(matrix, 1)[:, 0])
 
     aside = votes(shared.aside_matrix, np.arange(len(shared.aside_matrix), dtype=np.int32))
     return MemberResult(Member(fitted, probe), votes(shared.matrix[left_out], left_out), aside)

@@ -1,0 +1,1 @@
+"""Chains of shallow trees, each fitted to the errors of those before it."""
