@@ -28,7 +28,7 @@ def error_of(scores: dict) -> float:
 def lightgbm_error(
     problem: Problem, training: pl.DataFrame, test: pl.DataFrame, threads: int
 ) -> float:
-    """Its defaults, given the time as a number and its hour, weekday, day, month and day of year."""
+    """Its defaults, given the time as a number, and its hour, weekday, day and month."""
     import lightgbm
 
     time = pl.col("time").cast(pl.Datetime).dt

@@ -1,4 +1,4 @@
-"""Which calendar parts and texts a model uses: those that OOB rows show to be of use."""
+"""Which calendar parts, times and texts a model uses: those that OOB rows show to be of use."""
 
 import numpy as np
 
@@ -14,6 +14,8 @@ N_PILOTS, PILOT_NODE_SIZE = 20, 8
 # In standard errors over the pilots. They share their rows, so chance alone often reaches 2.
 LEAST_EVIDENCE = 3
 MOST_FEATURES = 65_535
+# A column tells the time if its correlation with the time column is above this.
+IN_STEP, IN_STEP_ROWS = 0.95, 2_000
 
 
 def offered_features(schema: Schema, matrix: np.ndarray) -> Features:
@@ -37,12 +39,17 @@ def offered_features(schema: Schema, matrix: np.ndarray) -> Features:
 
 
 def useful_features(fitter: Fitter, optional_texts: list[int], seed: int) -> np.ndarray:
-    """A mask that leaves out the calendar parts, and those text columns, that add nothing."""
+    """A mask without the calendar parts, raw times and those text columns that add nothing.
+
+    A raw time that is only noise does harm: every later row falls past its last split.
+    """
     features = fitter.features
     # Each is shuffled as one group of features. Group 0 is all that stays in any case.
     groups = np.zeros(len(features), np.int64)
-    groups[list(features.parts)] = 1 + np.arange(len(features.parts))
-    for group, column in enumerate(optional_texts, 1 + len(features.parts)):
+    singles = np.isin(features.columns, clock_columns(fitter, "datetime"))
+    singles[list(features.parts)] = True
+    groups[singles] = 1 + np.arange(singles.sum())
+    for group, column in enumerate(optional_texts, 1 + singles.sum()):
         groups[features.columns == column] = group
     kept = np.ones(len(features), np.bool_)
     if not groups.any() or groups.min() == groups.max():
@@ -55,3 +62,26 @@ def useful_features(fitter: Fitter, optional_texts: list[int], seed: int) -> np.
     useful = rises.mean(axis=0) * N_PILOTS**0.5 > LEAST_EVIDENCE * rises.std(axis=0, ddof=1)
     useful[0] = True
     return useful[groups] if useful[groups].any() else kept
+
+
+def clock_columns(fitter: Fitter, *kinds: str) -> list[int]:
+    """The dates and numbers, or those of some kinds, that move with the time column."""
+    matrix, times = fitter.examples.matrix, fitter.examples.times
+    if times is None:
+        return []
+    rows = slice(None, None, len(times) // IN_STEP_ROWS + 1)
+    return [
+        column
+        for column, spec in enumerate(fitter.features.schema.columns)
+        if spec.kind in (kinds or ("datetime", "numeric"))
+        and in_step(matrix[rows, column], times[rows])
+    ]
+
+
+def in_step(values: np.ndarray, times: np.ndarray) -> bool:
+    present = ~np.isnan(values) & ~np.isnan(times)
+    if present.sum() < 3:
+        return False
+    with np.errstate(all="ignore"):
+        one, other = (each[present] - each[present].mean() for each in (values, times))
+        return bool((one * other).sum() > IN_STEP * ((one**2).sum() * (other**2).sum()) ** 0.5)

@@ -26,7 +26,7 @@ MOST_MEASURED_ROWS = 30_000
 
 def fit_intervals(fitter: Fitter, fit: Fit) -> IntervalModel | None:
     """From the residuals of the leading estimate. None if too few rows have one."""
-    votes, examples, _ = fit.leading
+    votes, examples, periods = fit.leading
     weights = normalised(examples.weights) * (votes.counts > 0)
     rows, seed = np.flatnonzero(weights), fit.params.random_state
     if len(rows) < LEAST_ROWS:
@@ -57,10 +57,21 @@ def fit_intervals(fitter: Fitter, fit: Fit) -> IntervalModel | None:
         return None
     padding = 0.01 * float(np.average(data.targets, weights=weights))
     scales = predicted.means()[rows, 0] + padding
-    ratios = weighted_quantiles(residuals[rows] / np.where(scales > 0, scales, 1.0), weights[rows])
+    ratios, shares = residuals[rows] / np.where(scales > 0, scales, 1.0), weights[rows]
+    if periods is not None:
+        ratios, shares = with_either_drift(ratios, shares, periods[rows])
+    ratios = weighted_quantiles(ratios, shares)
     forest = Forest.join([pilot.member.fitted.tree for pilot in pilots], fitter.binned.bins, 0)
     never_negative = bool(examples.targets[examples.weights > 0].min() >= 0)
     return IntervalModel(TreeMembers(forest, fitter.features), padding, ratios, never_negative)
+
+
+def with_either_drift(
+    ratios: np.ndarray, weights: np.ndarray, periods: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each ratio, and the same had its period's mean error gone the other way, as the next may."""
+    means = np.bincount(periods, weights * ratios)[periods] / np.bincount(periods, weights)[periods]
+    return np.concatenate([ratios, ratios - 2 * means]), np.tile(weights, 2)
 
 
 def weighted_quantiles(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -9,23 +9,20 @@ import numpy as np
 
 from service.forest.node_size import SizeErrors
 from service.forest.votes import VoteSums
-from service.model.features import AS_IT_IS
+from service.model.features import AS_IT_IS, TRANSFORM_OF_PART
 from service.training.dated.time_column import Split
 from service.training.examples import normalised, recency_of, shuffled_units
+from service.training.feature_choice import clock_columns
 from service.training.fitting import Fitter
 from service.training.pilots import MOST_PILOT_ROWS, default_params, grow_pilots, sample_ratio
 
 N_PILOTS, DEFAULT_MEMBERS, MOST_SPLITS = 10, 100, 3
 CONTROL_DRAW = 4
-# Later rows count as worse if their loss is higher by this factor, and by this many standard
+# Later rows count as worse if their loss is higher by this share, and by this many standard
 # errors. A Brier score is mostly noise that no model removes, so it moves less.
-WORSE_NUMBERS, WORSE_CLASSES, LEAST_EVIDENCE = 1.1, 1.05, 2.5
-# A change must lower the later rows' loss by this factor.
-LEAST_GAIN = 0.99
+LEAST_RISE, LEAST_RISE_FOR_CLASSES, LEAST_EVIDENCE = 0.1, 0.05, 3
 # As a share of the table's span.
-HALF_LIFE = 1 / 6
-# A date moves with the time column if their correlation is above this.
-IN_STEP = 0.9
+HALF_LIFE = 1 / 16
 
 
 class Choice(NamedTuple):
@@ -84,17 +81,17 @@ class TimePilots:
         control = self.errors(splits, choice)
         size = self.best_size(control)
         usual, later = self.losses(control, size), self.losses(self.forward_errors(choice), size)
-        bar = WORSE_CLASSES if self.fitter.n_classes else WORSE_NUMBERS
+        rise = LEAST_RISE_FOR_CLASSES if self.fitter.n_classes else LEAST_RISE
+
+        def exceeds(excess: float, error: float, level: float) -> bool:
+            return bool(excess > max(LEAST_EVIDENCE * error, rise * level))
+
         # Later rows may be harder to predict from the past, or harder than the others anyway.
-        paired, paired_error = mean_and_error(later - bar * usual, examples.weights)
-        (one, one_error), (other, other_error) = (
-            mean_and_error(losses, examples.weights) for losses in (later, usual)
-        )
-        same_rows, _ = mean_and_error(usual + 0 * later, examples.weights)
-        return bool(
-            paired > max(LEAST_EVIDENCE * paired_error - (bar - 1) * same_rows, 0)
-            or one - other
-            > max(LEAST_EVIDENCE * np.hypot(one_error, other_error), (bar - 1) * other)
+        excess, error = mean_and_error(later - usual, examples.weights)
+        one, one_error = mean_and_error(later, examples.weights)
+        other, other_error = mean_and_error(usual, examples.weights)
+        return exceeds(excess, error, one - excess) or exceeds(
+            one - other, np.hypot(one_error, other_error), other
         )
 
     def losses(self, errors: SizeErrors, size: int) -> np.ndarray:
@@ -111,51 +108,43 @@ class TimePilots:
         return np.einsum("ij,ij->i", misses, misses)
 
     def best_choice(self, start: Choice) -> tuple[Choice, int]:
-        """Tries each change in turn, and keeps those that help. Also returns the node size."""
+        """The features and the fading that predict later rows best, and their node size."""
+        raw, yearly, monthly = self.clock_features()
+        half_life = HALF_LIFE * float(np.nanmax(self.times) - np.nanmin(self.times))
+        tried: dict[tuple[bytes, float | None], tuple[float, int, Choice]] = {}
 
-        def trial(choice: Choice) -> tuple[float, int, Choice]:
-            errors = self.forward_errors(choice)
-            endless, variance = errors.terms[size := self.best_size(errors)]
-            return endless + variance / DEFAULT_MEMBERS, size, choice
+        def attempt(kept: np.ndarray, half_life: float | None = None) -> None:
+            key = kept.tobytes(), half_life
+            if kept.any() and key not in tried:
+                is_start = key == (start.kept.tobytes(), None)
+                errors = self.forward_errors(start if is_start else Choice(kept, half_life))
+                endless, variance = errors.terms[size := self.best_size(errors)]
+                tried[key] = endless + variance / DEFAULT_MEMBERS, size, Choice(kept, half_life)
 
-        best = trial(start)
-        for dropped in self.doubtful_features():
-            kept = best[2].kept & ~dropped
-            if kept.any() and (kept != best[2].kept).any():
-                other = trial(Choice(kept))
-                best = other if LEAST_GAIN * other[0] < best[0] else best
-        other = trial(
-            Choice(best[2].kept, HALF_LIFE * (np.nanmax(self.times) - np.nanmin(self.times)))
-        )
-        _, size, choice = other if other[0] < LEAST_GAIN * best[0] else best
+        def best() -> tuple[float, int, Choice]:
+            return min(tried.values(), key=lambda trial: trial[0])
+
+        attempt(start.kept)
+        # Trees follow a moving level either by splitting on the time or by favouring recent rows.
+        # Doing both leaves them too few rows.
+        for cycles in (start.kept & ~monthly, start.kept & ~monthly & ~yearly):
+            attempt(cycles)
+            attempt(cycles & ~raw)
+            attempt(cycles & ~raw, half_life)
+        attempt(best()[2].kept | (start.kept & monthly), best()[2].half_life)
+        _, size, choice = best()
         return choice, size if size == 2 else round(size / sample_ratio(self.fitter))
 
-    def doubtful_features(self) -> list[np.ndarray]:
-        """Masks of what lets a tree recall a moment, which helps OOB rows but maybe not later."""
-        features, matrix = self.fitter.features, self.fitter.examples.matrix
-        rows = np.arange(len(matrix))[:: len(matrix) // MOST_PILOT_ROWS + 1]
-        clocks = [
-            column
-            for column, spec in enumerate(features.schema.columns)
-            if spec.kind in ("datetime", "numeric")
-            and in_step(matrix[rows, column], self.times[rows])
-        ]
-        of_clock = np.isin(features.columns, clocks)
-        parts = np.array([features.parts.get(feature, "") for feature in range(len(features))])
-        return [
-            of_clock & (parts == "day_of_month"),
-            of_clock & (parts == "day_of_year"),
-            of_clock & (features.transforms == AS_IT_IS),
-        ]
+    def clock_features(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Masks of the raw time, and of its day of the year and of the month.
 
-
-def in_step(values: np.ndarray, times: np.ndarray) -> bool:
-    present = ~np.isnan(values) & ~np.isnan(times)
-    if present.sum() < 3:
-        return False
-    with np.errstate(all="ignore"):
-        one, other = (each[present] - each[present].mean() for each in (values, times))
-        return bool((one * other).sum() > IN_STEP * ((one**2).sum() * (other**2).sum()) ** 0.5)
+        They let a tree recall a moment, which always helps OOB rows and may mislead later ones.
+        """
+        features = self.fitter.features
+        of_clock = np.isin(features.columns, clock_columns(self.fitter))
+        transforms = AS_IT_IS, TRANSFORM_OF_PART["day_of_year"], TRANSFORM_OF_PART["day_of_month"]
+        raw, yearly, monthly = (of_clock & (features.transforms == each) for each in transforms)
+        return raw, yearly, monthly
 
 
 def mean_and_error(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
