@@ -52,7 +52,7 @@ def check_json_depth(data: bytes, settings: Settings) -> None:
     """Refuses deep nesting without parsing. Brackets inside strings do not count."""
     if b"\\" in data:
         data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
-    # Two quotes side by side hide nothing, and without them there is seldom a quote left.
+    # An empty pair of quotes encloses no bracket. Removing those pairs leaves few quotes.
     marks = data.translate(None, _NOT_STRUCTURE).replace(b'""', b"")
     # Objects and lists without children add two levels at most.
     inner = marks.replace(b"[]", b"").replace(b"{}", b"")

@@ -58,7 +58,7 @@ class Encoder:
             conventions.missing, conventions.case_sensitive, conventions.decimal
         )
         self._indexes = [_index_for(schema, column) for column in range(len(schema.columns))]
-        # For each column, the texts that need no rules; None where numbers need none.
+        # For each column, the code of each exactly spelled level; None for a numeric column.
         self._lookups: list[dict[object, float] | None] = [
             index.exact if isinstance(index, LevelIndex) else None if spec.kind == "numeric" else {}
             for spec, index in zip(schema.columns, self._indexes, strict=True)
@@ -261,7 +261,7 @@ def _index_for(schema: Schema, column: int) -> LevelIndex | WordIndex | None:
 
 
 def _require_exact(column: Column, spec: ColumnSpec) -> None:
-    """Text still holds what the user wrote, but a number or a date has lost its spelling."""
+    """Refuses a conversion that needs the spelling which a stored number or date has lost."""
     if column.kind in ("categorical", "text", spec.levels_of) or spec.kind == "text":
         return
     if column.time_kind == "time" and spec.unit == DURATION:

@@ -66,8 +66,7 @@ class ValueReader:
         self._specs, self._indexes, self.missing = schema.columns, indexes, missing
         self._options = options
         self._mark = options.decimal or schema.conventions.decimal
-        # Signs that this input has another decimal mark can get `1,234` refused, but they never
-        # change a value.
+        # If this input seems to have another decimal mark, `1,234` is refused, and not reread.
         self._other_mark_seen = False
         self._other_mark_likely = (delimiter, self._mark) in ((";", None), (",", ","))
         self._ambiguous_cell: _Cell | None = None

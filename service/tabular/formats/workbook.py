@@ -22,7 +22,7 @@ from service.tabular.parsing.units import DURATION, FRACTION
 # How the decoder spells a numeric cell as text: to nine decimals at most.
 _SPELLED_NUMBER = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]{0,8}[1-9])?$"
 _MAY_BE_GROUPED = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"
-# A time of day is a moment on the day before Excel's calendar starts.
+# The decoder spells a time of day with the date of the workbook's day 0.
 _DAY_ZERO = "^1899-12-3[01] "
 _DAY_ZERO_1904 = "^1904-01-01 "
 _SECONDS_PER_DAY = 86_400

@@ -174,7 +174,7 @@ class Body:
     def _without_footer(self, block: Block) -> Block:
         (n_captions,) = self._captions_above(block, np.array([len(block)]))
         for row in range(max(len(block) - n_captions, 1), len(block)):
-            # A lone cell may be a short row; a note is set apart, or says what it is.
+            # A lone cell is a note only after a blank line, or if it starts as notes do.
             text = block.row(row)[0].strip()
             apart = block.lines[row] - block.lines[row - 1] > 1 and " " in text
             if apart or _FOOTNOTE.match(text):
@@ -207,7 +207,7 @@ class Body:
 
 
 def _rows_that_may_hold(block: Block, column: int, text: str) -> np.ndarray:
-    """A quick sieve, by comparisons alone, for cells that could equal `text` once tidied."""
+    """The rows whose cell could equal `text` once tidied. Comparing is quicker than tidying."""
     cells = block.take(np.array([column]))
     possible = (cells < "!") | (cells > "~")
     if text:

@@ -17,7 +17,7 @@ from service.tabular.parsing.missing import PLACEHOLDER
 from service.tabular.parsing.numbers import NUMBER
 
 _HEAD_ROWS = 100
-# The first columns show as well as all 50,000 what kind of row this is.
+# Only so many columns are looked at to judge a row.
 _HEAD_COLUMNS = 100
 _MOST_EXTRA_ROWS = 3
 _VALUE = f"{NUMBER['.']}|{NUMBER[',']}|{DATE_OR_TIME}"
@@ -144,7 +144,7 @@ class _Head:
     def row_below_titles(self) -> int:
         n_rows = len(self.block)
         first = next((row for row in range(n_rows) if not self._is_caption(row)), 0)
-        # Wider titles are known only by a row of names below them.
+        # A title of several cells is skipped only if a row of names follows it.
         gap_below = np.diff(self.block.lines, append=0) > 1
         for row in range(first, n_rows - 1):
             full = self.extents[row] >= self.extent and 2 * self.filled[row] > self.extent

@@ -14,7 +14,7 @@ _BOOLEAN_SPELLINGS = {"false": False, "true": True}
 
 
 def case_variants(text: str) -> set[str]:
-    """Spellings that differ from `text` by habit alone. In a short code, case may be meaning."""
+    """`text` in lower, upper and title case. A short code has no variants: its case may matter."""
     lower = text.lower()
     if sum(map(str.isalpha, text)) < 3 and lower != "no":
         return {text}
