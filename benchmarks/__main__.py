@@ -8,7 +8,7 @@ BENCHMARKS = {
     "training": "fit and job time, test score and model size, beside scikit-learn and intelex",
     "scaling": "growth with rows and threads, and peak memory",
     "serving": "predictions over HTTP, beside FastAPI with ONNX Runtime",
-    "upload": "a 100 MB CSV, beside pandas.read_csv",
+    "upload": "files of each format, beside a bare read",
     "explaining": "SHAP values and partial dependence, beside shap and scikit-learn",
     "quality": "test scores at default settings, and the coverage of intervals",
     "dated": "scores and intervals on later rows, beside LightGBM with calendar columns",

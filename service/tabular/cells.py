@@ -64,6 +64,13 @@ class Dictionary:
             self._size = max(self._size, int(codes.max()) + 1)
         return codes
 
+    def coded(self, series: pl.Series) -> pl.Series:
+        """Text or an Enum at four bytes a cell, which `codes` then need not look up."""
+        if not isinstance(series.dtype, pl.Enum):
+            return series.fill_null("").cast(self._anchor.dtype)
+        levels = series.dtype.categories.extend_constant("", 1).cast(self._anchor.dtype)
+        return levels.gather(series.to_physical().cast(pl.UInt32).fill_null(len(levels) - 1))
+
     def texts(self) -> pl.Series:
         codes = pl.Series(np.arange(self._size, dtype=np.uint32))
         return codes.cat.to(self._anchor.dtype).cast(pl.String)

@@ -19,7 +19,7 @@ from service.tabular.formats.workbook import naming_other_sheets, workbook_grid
 from service.tabular.inference.collecting import Collector
 from service.tabular.inference.draft import Draft, type_columns
 from service.tabular.inference.identifiers import is_identifier
-from service.tabular.inference.profile import Typed, time_column
+from service.tabular.inference.profile import SMALL_MISSING, Typed, time_column
 from service.tabular.layout.body import Body
 from service.tabular.layout.header import column_names, find_header, repeated_names
 from service.tabular.layout.totals import holds_sums
@@ -134,10 +134,10 @@ class _Reader:
             position for position in file.declared_levels if position not in draft.expected
         }
         codes = []
-        for position, series in enumerate(file.columns()):
+        for position, series in enumerate(file.columns(draft.dictionary)):
             name, is_level = file.names[position], position in draft.categorical
             if not is_level and is_number(series.dtype):
-                values = series.to_numpy() if series.dtype == pl.Float32 else as_numbers(series)
+                values = _compact(series, draft.missing)
                 if not _has_long_integers(series, values):
                     draft.numbers[position] = draft.missing.blanked(values, series.dtype)
                     if series.dtype == pl.Duration:
@@ -153,6 +153,8 @@ class _Reader:
                     time_of_day=series.dtype == pl.Time,
                     zoned=bool(getattr(series.dtype, "time_zone", None)),
                 )
+            elif isinstance(series.dtype, pl.Categorical):
+                draft.codes[position] = draft.dictionary.codes(series)
             elif mostly_distinct(texts := as_texts(series)):
                 draft.texts[position] = texts.rechunk()
             else:
@@ -161,6 +163,17 @@ class _Reader:
             message = f"Integers too long to be held exactly were read as codes in {listed(codes)}."
             draft.warnings.append(Notice("long_integers", message))
         return _table(draft, self.options)
+
+
+def _compact(series: pl.Series, missing: Missing) -> np.ndarray:
+    """Numbers in the smallest form that `number_columns` takes."""
+    if series.dtype == pl.Float32:
+        return series.to_numpy()
+    if series.dtype.is_integer() and not missing.has_extra:
+        small = series.cast(pl.Int16, strict=False)
+        if small.null_count() == series.null_count() and small.min() != SMALL_MISSING:
+            return small.fill_null(SMALL_MISSING).to_numpy()
+    return as_numbers(series)
 
 
 def _has_long_integers(series: pl.Series, values: np.ndarray) -> bool:

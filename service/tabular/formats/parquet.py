@@ -12,7 +12,7 @@ import polars as pl
 
 from service.budget import checkpoint
 from service.settings import MIB, Settings
-from service.tabular.cells import CELLS_PER_BLOCK
+from service.tabular.cells import CELLS_PER_BLOCK, Dictionary
 from service.tabular.formats.arrow_types import (
     WriterNotes,
     as_series,
@@ -78,14 +78,18 @@ class ParquetFile:
         self.names = [names[index] for index in usable]
         self.warnings += nested_columns(sorted(set(names) - set(self.names)))
 
-    def columns(self) -> list[pl.Series]:
-        """Every column whole. Floats are gathered in one array each, so that none is held twice."""
+    def columns(self, dictionary: Dictionary) -> list[pl.Series]:
+        """Every column whole. Text that repeats is coded by `dictionary`, and floats are gathered
+        in one array each, so that none is held twice."""
         columns: list[pl.Series] = []
         floats: dict[int, np.ndarray] = {}
         done = 0
         for batch in self.batches(list(range(len(self.names)))):
             end = done + len(batch[0])
-            for position, series in enumerate(map(plain_type, batch)):
+            for position, series in enumerate(batch):
+                first = columns[position] if done else series
+                is_coded = isinstance(first.dtype, pl.Enum | pl.Categorical)
+                series = dictionary.coded(series) if is_coded else plain_type(series)
                 if not done:
                     columns.append(series)
                     if end < self.n_rows and series.dtype in (pl.Float32, pl.Float64):

@@ -26,6 +26,7 @@ INTEGERS = [pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.uint8(), pa.uint32
     [
         *((100, kind, 100) for kind in INTEGERS),
         (-32768, pa.int16(), -32768),
+        (40_000, pa.int32(), 40_000),
         (2**63 + 1, pa.uint64(), "9223372036854775809"),
         (1.5, pa.float32(), 1.5),
         (np.float16(1.5), pa.float16(), 1.5),
@@ -291,12 +292,17 @@ def test_a_refusal_of_the_first_sheet_names_the_others(refusal):
     assert "sheet" in error.fields
 
 
-def test_parquet_levels_are_scored_alike_whatever_each_row_group_holds(encoder_for, score, files):
+def test_parquet_levels_are_read_alike_whatever_each_row_group_holds(
+    columns, encoder_for, score, files
+):
     values = ["b", None, "A "] * 500 + ["c", "new", "b"] * 500
     data, encoder = files.parquet({"x": values}, row_group_size=1_500), encoder_for("x / a / b / c")
     matrix, warnings, kept = score(encoder, data, keep=["x"])
     np.testing.assert_array_equal(matrix[:, 0], [1, np.nan, 0] * 500 + [2, np.nan, 1] * 500)
     assert kept["x"].to_list() == values
+    for cells in (values + ["z"] * 9, ["z"] * 9 + values):
+        data = files.parquet({"x": cells}, row_group_size=1_500)
+        assert columns(data)["x"] == [cell and cell.strip() for cell in cells]
     assert "'new'" in warnings[0].message
 
 
