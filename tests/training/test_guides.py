@@ -68,3 +68,16 @@ def test_the_onnx_example(run_page):
     served = found["client"].post(f"/models/{found['model_id']}/predict", json=request).json()
     assert found["predictions"].tolist() == served["predictions"]
     assert found["probabilities"] == approx(np.array(served["probabilities"]), abs=1e-5)
+
+
+def test_the_production_guide(run_page):
+    found = run_page("production.md")
+    codes, second = found["codes"], found["second"]["id"]
+    assert codes(found["odd"]) == ["out_of_range", "newly_missing"]
+    (plan,) = found["drifted"]
+    assert (plan["column"], plan["unseen_share"]) == ("plan", approx(0.25, abs=0.03))
+    assert found["later"]["headline"]["value"] < found["first"]["metrics"]["headline"]["value"]
+    assert found["promoted"] and "not_promoted" in codes(found["useless"])
+    assert found["verdict"]["model_ids"] == [found["third"]["id"], second]
+    assert found["verdict"]["winner"] == found["alias"]["model_id"] == second
+    assert [model["name"] for model in found["marches"]] == ["March, in cents: do not use", "March"]

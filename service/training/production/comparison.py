@@ -1,7 +1,7 @@
 """Two models on the same rows, paired row by row."""
 
 from collections.abc import Sequence
-from statistics import NormalDist
+from statistics import NormalDist, fmean
 from typing import Literal
 
 import numpy as np
@@ -15,7 +15,7 @@ from service.tabular.table import StoredTable
 from service.training.examples import Examples
 from service.training.production.evaluation import Entrant, grouped
 
-# Two equally good models get a winner this often, if the rows are all that varies.
+# Two equally good models get a winner about this often.
 FALSE_WINS = 0.02
 # Rows seen in training are left out only if this many others remain.
 LEAST_UNSEEN_ROWS = 30
@@ -76,7 +76,9 @@ def compare(
         )
     difference = a.value - b.value
     error = first.standard_error(first.influences - second.influences)
-    margin = None if error is None else error * critical_t(both[0].n_units - 1)
+    # Two seeds of one forest really differ, by about the error on as many rows as they trained on.
+    widening = (1 + fmean(first.n_rows / summary.n_rows for summary in summaries)) ** 0.5
+    margin = None if error is None else error * widening * critical_t(both[0].n_units - 1)
     is_tie = margin is None or abs(difference) <= max(margin, 1e-12)
     return Comparison(
         model_ids=[entrant.id for entrant in entrants],
