@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from service.errors import Notice
+from service.model.labels import Name, Tags
 from service.model.params import GridValue, Learner, ModelParams, Preset, Task
 
 Label = bool | int | float | str
@@ -120,10 +121,10 @@ class BlendPart(Reported):
 
 
 class Summary(Reported):
-    name: str | None = None
-    tags: dict[str, str] = {}
-    dataset_name: str | None = None
-    dataset_sha256: str | None = None
+    name: Name | None = None
+    tags: Tags = {}
+    dataset_name: Name | None = None
+    dataset_sha256: str | None = Field(None, max_length=64)
     task: Task
     target: str
     classes: list[Label] | None = Field(description="Sorted.")

@@ -21,10 +21,16 @@ def main():
         service = processes.serve()
         user = User(service.client)
         small = {"n_estimators": 5}
-        fields = {"features": ["z", "plan"], "alias": "live", "params": small}
-        models = [user.train(target=target, **fields) for target in ("y", "x")]
+        fields = {"features": ["z", "plan"], "params": small}
+        models = [
+            user.train(target="y", alias="live", **fields),
+            user.train(target="x", tags={"team": "risk"}, **fields),
+        ]
+        move = {"model_id": models[1], "force": True, "comment": "a new use"}
+        body(user.client.put("/v1/aliases/live", json=move))
         expected = {
             "predictions": {name: user.predict(name) for name in [*models, "live"]},
+            "tagged": models[1:],
             "history": models[::-1],
             "dataset_id": user.dataset_id,
             "rows": body(user.client.get(f"/v1/datasets/{user.dataset_id}/rows?limit=3"))["rows"],

@@ -54,10 +54,14 @@ def test_a_stored_database_still_serves_and_trains(revision, database_url, proce
     rows = body(user.client.get(f"/v1/datasets/{expected['dataset_id']}/rows?limit=3"))["rows"]
     assert rows == expected["rows"]
     assert user.finish(expected["queued_job"])["attempt"] == 1
-    for resource, words, wanted in (
-        ("models", "X", expected["history"][0]),
-        ("jobs", "live y", None),
-    ):
-        (found,) = body(user.client.get(f"/v1/{resource}", params={"q": words}))["items"]
-        assert found["id"] == wanted or found["model_id"] == expected["history"][1]
+
+    def found(resource, field, **query):
+        return [
+            each[field] for each in body(user.client.get(f"/v1/{resource}", params=query))["items"]
+        ]
+
+    assert found("models", "id", q="X") == expected["history"][:1]
+    assert found("jobs", "model_id", q="live y") == expected["history"][1:]
+    assert found("models", "id", tag="team:risk") == expected.get("tagged", [])
+    assert body(user.client.get("/v1/models/live/drift?days=1"))["n_rows"] > 0
     assert body(user.client.post("/v1/aliases/live/rollback"))["model_id"] == expected["history"][1]

@@ -16,7 +16,7 @@ def monitoring_arrays(model: Model) -> Arrays:
         return {}
     return {f"histograms.{name}": array for name, array in model.histograms._asdict().items()} | {
         "sketch.buckets": model.sketch.buckets,
-        "sketch.sizes": np.array(model.sketch[1:], np.int64),
+        "sketch.sizes": np.array([len(model.sketch.buckets), *model.sketch[1:]], np.int64),
     }
 
 
@@ -29,15 +29,15 @@ def read_monitoring(
     histograms = Histograms._make(
         reader.take(f"histograms.{name}", dtype, shape) for name, dtype, shape in fields
     )
-    width, n_rows, n_twins = reader.take("sketch.sizes", "i8", (3,)).tolist()
-    buckets = reader.take("sketch.buckets", "u4")
+    n_filled, width, n_rows, n_twins = reader.take("sketch.sizes", "i8", (4,)).tolist()
+    buckets = reader.take("sketch.buckets", "u4", (n_filled,))
     sound = (
         all(((counts >= 0) & (counts < 1e15)).all() for counts in histograms[1:3])
         and (np.abs(histograms.moments[0]) < 1e150).all()
         and np.isfinite(histograms.moments).all()
         and 1 < width < N_KEYS
         and 0 <= n_twins <= n_rows > 0
-        and len(buckets) < n_buckets(width)
+        and n_filled < n_buckets(width)
     )
     if not sound:
         raise ValueError("its counts of the training rows are not valid")

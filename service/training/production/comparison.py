@@ -16,7 +16,7 @@ from service.training.examples import Examples
 from service.training.production.evaluation import Entrant, grouped
 
 # Two equally good models get a winner about this often.
-FALSE_WINS = 0.02
+FALSE_WINS = 0.01
 # Rows seen in training are left out only if this many others remain.
 LEAST_UNSEEN_ROWS = 30
 

@@ -71,14 +71,16 @@ def test_real_tables_get_no_warning(real_data, name):
         ({"learners": ["linear"], "min_samples_leaf": 3}, "unused_param"),
         ({"learners": ["linear"], "min_samples_split": 9}, "unused_param"),
         ({"learners": ["linear"], "max_features": 2}, "unused_param"),
-        (
-            {"holdout": signal_table(100), "holdout_dataset_id": "training"},
-            "holdout_is_training_data",
-        ),
     ],
 )
 def test_settings_that_cannot_do_what_was_meant_get_a_warning(fields, code):
     assert list(warnings_of(signal_table(100), **fields)) == [code]
+
+
+def test_a_holdout_that_is_the_training_dataset_gets_a_warning():
+    table = signal_table(100)
+    found = warnings_of(table, holdout=table, holdout_dataset_id="training")
+    assert list(found) == ["holdout_is_training_data", "seen_in_training"]
 
 
 def test_trees_that_cannot_split_get_a_warning():
