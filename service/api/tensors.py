@@ -63,7 +63,7 @@ def _values(tensor: InputTensor) -> list[Any]:
 
 
 def _decoded(tensor: InputTensor, values: list[Any], content_type: object) -> list[Any]:
-    """MLServer writes each cell as JSON if a column of text has a gap, or mixes types."""
+    """MLServer writes each cell as JSON if a column of objects holds more than text."""
     if content_type == "base64":
         raise _invalid_tensor(tensor, "is in base64. Send its text as it is.")
     if content_type != "pd_json":

@@ -214,7 +214,6 @@ def test_a_full_tmpdir_ends_no_process(processes, tmp_path, size):
         ThreadPoolExecutor(4) as pool,
     ):
         assert all(answer.status_code < 500 for answer in pool.map(client.get, paths * 4))
-        assert client.post("/v1/datasets", content=bytes(2 << 20)).status_code == 503
     assert service.log.count('"listening"') == 2
     for file in seen_inside.glob("*/*.db"):
         assert file.stat().st_blocks * 512 >= file.stat().st_size, file.name

@@ -131,20 +131,26 @@ def test_tritons_client_gets_the_answers_of_predict(run, churn):
     assert printed == churn((3, "basic"), (60, "gold"))
 
 
-@pytest.mark.parametrize(
-    ("package", "rows"),
-    [
-        ("kserve", [(3, "basic"), (60, "gold")]),
-        ("mlserver", [(3, "basic"), (None, "gold"), (60, None)]),
-    ],
-)
-def test_kserves_and_mlservers_clients_get_them_too(run, churn, package, rows):
-    # Each needs versions of its own.
+def python_with(run, package):
+    """In an environment of its own, as these packages need other versions than the service."""
     run(sys.executable, "-m", "venv", "--without-pip", "venv")
     packages = re.search(f"`pip install ({package}.*?)`", PAGE)[1].split()
     python = "venv/bin/python"
     run(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", *packages)
-    assert run(python, "-c", example("python", f"from {package}")) == churn(*rows)
+    return python
+
+
+def test_kserves_client_gets_them_too(run, churn):
+    printed = run(python_with(run, "kserve"), "-c", example("python", "from kserve"))
+    assert printed == churn((3, "basic"), (60, "gold"))
+
+
+def test_mlservers_codecs_get_them_too(run, churn):
+    python, code = python_with(run, "mlserver"), example("python", "from mlserver")
+    assert run(python, "-c", code) == churn((3, "basic"), (None, "gold"))
+    # A column of mixed objects travels as pd_json.
+    mixed = code.replace("[3, None]", '[3, "60"]')
+    assert run(python, "-c", mixed) == churn((3, "basic"), (60, "gold"))
 
 
 @pytest.mark.skipif(not shutil.which("javac"), reason="no JDK is installed")
