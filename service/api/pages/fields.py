@@ -1,7 +1,9 @@
 """The fields of the page's forms. Each is named as the API names it."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
+
+from service.api.pages.spelling import setting
 
 Reads = Literal["text", "lines", "value", "values", "percent"]
 
@@ -18,6 +20,8 @@ class Field:
     placeholder: str = ""
     choices: dict[str, str] = field(default_factory=dict)
     reads: Reads = "text"
+    # The kinds of column that a `column` offers, if not all.
+    kinds: tuple[str, ...] = ()
 
 
 def choice(
@@ -79,6 +83,7 @@ READING = (
         "text",
     ),
     count("header_row", "Header row", "The line with the names; 0 for none.", "Detect"),
+    count("skip_rows", "Rows to skip", "Under the header, such as units; 0 for none.", "Detect"),
     Field("delimiter", "Separator", "One character, or tab or space.", placeholder="Detect"),
     choice("encoding", "Encoding", "Excel on Windows often saves as Western.", ENCODINGS),
     Field("sheet", "Sheet", "Of a workbook, by name or number.", placeholder="The first"),
@@ -103,12 +108,38 @@ INTERVAL = choice(
     "The share of outcomes that it should hold.",
     {"": "None", "0.5": "50%", "0.8": "80%", "0.9": "90%", "0.95": "95%", "0.99": "99%"},
 )
+THRESHOLD = value("threshold", "Threshold", "The probability that flags a row.", "The model's own")
+REASONS = choice(
+    "reasons",
+    "Reasons",
+    "The columns that moved each prediction most.",
+    {"": "None", "1": "1 a row", "3": "3 a row", "5": "5 a row"},
+)
 SCORING = (
-    lines("keep", "Columns to copy through", "One name a line, such as an id."),
+    lines("keep", "Columns to copy through", "One name a line."),
     choice("output", "Download as", "", {"": "CSV", "parquet": "Parquet"}),
 )
 
 TARGET = Field("target", "Column to predict", "", "column", "Choose a column")
+POSITIVE_CLASS = choice(
+    "positive_class", "Positive class", "The one that you look for.", {}, "text"
+)
+TIME_COLUMN = Field(
+    "time_column",
+    "Time column",
+    "Its latest rows test the model.",
+    "column",
+    "None",
+    kinds=("datetime", "numeric"),
+)
+NAME = Field("name", "Name", "To find the model by.", placeholder="None")
+PRESET = choice(
+    "preset",
+    "Model",
+    "The most accurate takes longer.",
+    {"": "Fast forest", "best": "Most accurate"},
+)
+FIRST = (TARGET, POSITIVE_CLASS, TIME_COLUMN, PRESET, NAME)
 HOLDOUT_DATASET = choice(
     "holdout_dataset_id", "Holdout dataset", "Another upload to test on.", {"": "None"}, "text"
 )
@@ -121,9 +152,35 @@ ROWS = (
     ),
     Field("weight_column", "Weights", "How much each row counts.", "column", "None"),
     Field("group_column", "Groups", "Keeps related rows together.", "column", "None"),
-    Field("alias", "Alias", "A name to call the model by.", placeholder="None"),
+    Field("alias", "Alias", "A name for programs to call the model by.", placeholder="None"),
+    choice(
+        "promote",
+        "If the alias is in use",
+        "",
+        {
+            "": "Ask me",
+            "if_sound": "Take it, if better than guessing",
+            "if_better": "Take it, if better on the holdout",
+            "always": "Take it in any case",
+        },
+    ),
 )
+TOP = value("decision.top", "Share to flag", "", "Such as 10%", "percent")
+COSTS = (
+    value("decision.cost_false_positive", "Cost of a false alarm", "", "Such as 1"),
+    value("decision.cost_false_negative", "Cost of a miss", "", "Such as 10"),
+)
+DECISION = (value("decision.threshold", "Threshold", "", "0.5"), TOP, *COSTS)
+KINDS = {"numeric": "Number", "categorical": "Category", "text": "Text"}
 CHECKS = (
+    choice(
+        "validation",
+        "Leading estimate",
+        "It makes the job's choices.",
+        {"": "Automatic", "oob": "Out of bag (oob)", "time": "Backtest (time)"},
+    ),
+    count("backtest_folds", "Backtest periods", "How many later periods are predicted.", "3"),
+    value("horizon_days", "Days in a period", "", "An eighth of the rows"),
     choice(
         "holdout_fraction",
         "Holdout",
@@ -135,10 +192,11 @@ CHECKS = (
     count("variance_repeats", "Variance study", "The number of repeats; try 5.", "None"),
 )
 PARAMS = (
-    count("n_estimators", "Trees", "Or linear members.", "100"),
+    count("n_estimators", "Trees", "Or other members.", "100"),
     value("max_features", "Columns per split", "A count, sqrt, half or all.", "By task"),
-    choice("feature_replacement", "Repeat columns", "Draws them with replacement.", NO_OR_YES),
+    value("max_features_fraction", "Share of columns", "In place of a count.", "Such as 0.3"),
     choice("feature_sampling", "Draw columns", "", {"": "At each split", "tree": "Once a tree"}),
+    choice("feature_replacement", "Repeat columns", "Draws them with replacement.", NO_OR_YES),
     count("max_depth", "Greatest depth", "", "No limit"),
     count("min_samples_leaf", "Fewest rows in a leaf", "", "1"),
     count("min_samples_split", "Fewest rows to split", "2 grows full trees.", "Automatic"),
@@ -148,18 +206,27 @@ PARAMS = (
     choice("bootstrap", "Bootstrap", "Draws rows with replacement.", {"": "Yes", "false": "No"}),
     value("max_samples", "Rows per tree", "As a ratio of all rows.", "1"),
     choice("stratify", "Stratify", "Keeps the class shares in each sample.", NO_OR_YES),
+    choice("calibration", "Calibration", "", {"": "Where it helps", "none": "None"}, "text"),
     choice("voting", "Voting", "", {"": "Average probabilities", "hard": "Count votes"}),
     choice(
         "learners",
         "Members",
         "",
-        {"": "Trees", "linear": "Linear models", "tree, linear": "Trees and linear models"},
+        {
+            "": "Trees",
+            "linear": "Linear models",
+            "tree, linear": "Trees and linear models",
+            "boosted": "Boosted trees",
+            "tree, boosted": "Trees and boosted trees",
+        },
         "values",
     ),
+    count("random_cuts", "Random cuts", "Tried per column; 1 gives extra trees.", "Every cut"),
+    value("learning_rate", "Learning rate", "Of boosted members.", "0.1"),
+    count("max_rounds", "Most rounds", "Of boosted members.", "1000"),
     count("degree", "Polynomial degree", "Of linear members.", "1"),
     value("alpha", "L2 penalty", "Of linear members.", "By task"),
 )
-GRID_PREFIX = "grid."
 GRID = (
     value("grid.n_estimators", "Trees to try", "Such as 50, 100, 200.", reads="values"),
     value(
@@ -168,11 +235,55 @@ GRID = (
     value("grid.max_depth", "Depths to try", "Such as 4, 8, none.", reads="values"),
     value("grid.min_samples_leaf", "Leaf sizes to try", "Such as 1, 5, 20.", reads="values"),
 )
-JOB = (TARGET, *ROWS, *CHECKS, *PARAMS, *GRID)
+JOB = (*FIRST, *ROWS, *DECISION, *CHECKS, *PARAMS, *GRID)
+# Those that a model keeps, as they were resolved.
+OF_MODEL = ("positive_class", "threshold", "time_column", "weight_column", "group_column")
 
+SHARED_DATASET = choice(
+    "dataset_id", "Score both on", "", {"": "No dataset: only show them side by side"}, "text"
+)
+DRIFT_ROWS = choice(
+    "rows",
+    "Rows",
+    "",
+    {"": "Served in the last 7 days", "1": "Served today", "30": "Served in the last 30 days"},
+)
+SERVING = (
+    Field("alias", "Alias", "Letters, digits, dots and dashes, such as prod."),
+    Field("comment", "Comment", "Kept in the alias's history."),
+)
+# Shown only once a refusal has asked for them.
+CONSENTS = (
+    Field("move", "Move the alias", control="check", reads="value"),
+    Field("force", "The callers are ready", control="check", reads="value"),
+)
+
+BY_NAME = {
+    each.name: each
+    for each in (
+        *UPLOAD,
+        *SCORING,
+        INTERVAL,
+        THRESHOLD,
+        REASONS,
+        *JOB,
+        *SERVING,
+        *CONSENTS,
+        SHARED_DATASET,
+    )
+}
 # For messages. `exclude` and `features` are lists of check boxes.
-LABELS = {each.name: each.label for each in (*UPLOAD, *SCORING, INTERVAL, *JOB)} | {
+LABELS = {name.removeprefix("decision."): each.label for name, each in BY_NAME.items()} | {
+    "decision": "Decision",
+    "kinds": "Kind",
     "exclude": "Columns to leave out",
     "features": "Identifiers to include",
     "grid": "Grid",
 }
+
+
+def in_words(name: str, value: Any) -> str:
+    """An option's value as its menu has it, if it has one."""
+    text = ", ".join(map(setting, value if isinstance(value, list) else [value]))
+    choices = BY_NAME[name].choices if name in BY_NAME else {}
+    return choices.get(text) or {"\t": "tab", " ": "space"}.get(text, text)

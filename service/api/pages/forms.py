@@ -1,6 +1,6 @@
 """What was typed into a form, and the problem that sent it back."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl
@@ -53,11 +53,20 @@ class Form:
     def status(self) -> int:
         return self.problem.status if self.problem else 200
 
-    @property
-    def asked(self) -> list[str]:
-        """The fields that the problem is about."""
-        fields = self.problem.fields if self.problem else ()
-        return [name.removeprefix("params.") for name in fields]
+    def asked(self, fields: Sequence[Field]) -> list[Field]:
+        """Those that the problem is about, in its order. `grid` stands for each `grid.*`."""
+        names = self.problem.fields if self.problem else ()
+        found = {
+            field.name: field
+            for name in names
+            for field in fields
+            if name.removeprefix("params.") in (field.name, field.name.partition(".")[0])
+        }
+        return list(found.values())
+
+    def unasked(self, fields: Sequence[Field]) -> list[Field]:
+        asked = self.asked(fields)
+        return [field for field in fields if field not in asked]
 
     @contextmanager
     def keeping_problem(self, request: Request) -> Iterator[None]:

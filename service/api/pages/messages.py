@@ -15,6 +15,7 @@ CODE_SPAN = re.compile(
 # Where the API's remedy is a route.
 OWN_WORDS = {
     "dataset_not_found": "That dataset has been deleted.",
+    "alias_not_found": "That alias has been removed.",
     "model_not_found": "That model has been deleted.",
 }
 # What a redirect may report, by the key in its `done`.
@@ -22,6 +23,10 @@ DONE = {
     "dataset_deleted": "The dataset was deleted.",
     "model_deleted": "The model was deleted.",
     "alias_removed": "The alias was removed.",
+    "renamed": "The name was saved.",
+    "serving": "The alias now serves this model.",
+    "rolled_back": "The alias was rolled back.",
+    "moved_meanwhile": "The alias had moved since that page was loaded, so it was left as it is.",
 }
 
 
@@ -33,7 +38,7 @@ def in_page_words(message: str, fields: Iterable[str] = (), code: str = "") -> M
     for match in CODE_SPAN.finditer(message):
         if name := match["name"]:
             html, end = html + message[end : match.start()], match.end()
-            label = LABELS.get(meant.get(name, name).removeprefix("params."))
+            label = LABELS.get(meant.get(name, name)) or LABELS.get(name.rpartition(".")[2])
             html += Markup("<b>{}</b>" if label else "<code>{}</code>").format(label or name)
             html += f" = {match['value']}" if match["value"] else ""
     return html + escape(message[end:])

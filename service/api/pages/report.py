@@ -1,15 +1,31 @@
 """What a model's report can say, and which charts it can show."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from service.api.pages.spelling import SCORES
+from service.api.pages.spelling import SCORES, SOURCES
 from service.errors import InvalidInput, NotFound, ServiceError
-from service.model.params import count_members
-from service.model.reports import Details, Headline, Importances, RocCurve, Scores, Summary, Trial
+from service.model.params import Decision, count_members, learners_in
+from service.model.reports import (
+    BlendPart,
+    Details,
+    Headline,
+    Importances,
+    Label,
+    RocCurve,
+    Scores,
+    Summary,
+    ThresholdPoint,
+    Thresholds,
+    Trial,
+)
+from service.model.thresholds import chosen_point, thresholds_of
 from service.tabular.encoding.schema import ColumnSpec
+from service.training.assessment.diagnostics import HARDLY_EVER
+from service.training.presets import KEPT_PARAMS
 
 ChartName = Literal[
     "roc",
@@ -17,6 +33,10 @@ ChartName = Literal[
     "mistakes",
     "predicted-actual",
     "reliability",
+    "precision-recall",
+    "gains",
+    "thresholds",
+    "backtest",
     "oob-curve",
     "importances",
     "sweep",
@@ -32,6 +52,15 @@ Theme = Literal["light", "dark"]
 MOST_CLASSES_IN_MATRIX = 30
 # Past this many, a narrow matrix has no room for counts, so the report adds the worst mistakes.
 MOST_CLASSES_WITH_COUNTS = 6
+# Where the thresholds chart's axis starts and ends, as shares of its width, for clicks on it.
+THRESHOLDS_PLOT = (0.15, 0.94)
+OF_LEARNER = {
+    "degree": "linear",
+    "alpha": "linear",
+    "learning_rate": "boosted",
+    "max_rounds": "boosted",
+}
+BETTER = "Better than guessing"
 # Standard errors on each side of a 95% margin.
 MARGIN = 1.96
 # Matplotlib's transforms overflow on ranges not far past this, so such numbers are listed.
@@ -48,6 +77,8 @@ class CurveAxis(NamedTuple):
 
     column: ColumnSpec
     places: np.ndarray
+    # A calendar part, or the `length` of a text.
+    part: str | None
 
     @property
     def is_list(self) -> bool:
@@ -55,18 +86,47 @@ class CurveAxis(NamedTuple):
 
 
 def member_noun(summary: Summary) -> str:
-    if not count_members(summary.params, "linear"):
-        return "tree"
-    return "member" if count_members(summary.params, "tree") else "linear member"
+    first, *others = learners_in(summary.params)
+    if others or summary.parts:
+        return "member"
+    return first if first == "tree" else f"{first} member"
 
 
-def verdict(headline: Headline) -> str:
-    if headline.value is None or headline.baseline is None or headline.std_error is None:
+def part_name(part: BlendPart) -> str:
+    if part.learner == "tree":
+        return "Extra trees" if part.params.random_cuts else "Random forest"
+    depth = f", {part.params.max_depth} deep" if part.params.max_depth else ""
+    return f"Boosted trees{depth}" if part.learner == "boosted" else "Linear models"
+
+
+def shown_params(summary: Summary) -> dict[str, Any]:
+    """Those that had a say: a blend's parts choose their own, and some belong to one learner."""
+    used = learners_in(summary.params)
+    return {
+        name: value
+        for name, value in summary.params
+        if (name in KEPT_PARAMS if summary.parts else OF_LEARNER.get(name, used[0]) in used)
+        and name != "max_features_fraction"
+    }
+
+
+def verdict(headline: Headline | None, praise: str = BETTER) -> str:
+    if (
+        not headline
+        or headline.value is None
+        or headline.baseline is None
+        or headline.std_error is None
+    ):
         return "Too few rows to judge"
     gain = headline.value - headline.baseline
     if abs(gain) <= MARGIN * headline.std_error:
         return "Not clearly better than guessing"
-    return "Better than guessing" if gain > 0 else "Worse than guessing"
+    return praise if gain > 0 else "Worse than guessing"
+
+
+def cost_of(point: ThresholdPoint, decision: Decision) -> float:
+    alarm, miss = decision.cost_false_positive or 0, decision.cost_false_negative or 0
+    return alarm * point.false_positives + miss * point.false_negatives
 
 
 @dataclass(frozen=True)
@@ -75,15 +135,48 @@ class Report:
     details: Details
 
     @property
+    def verdict(self) -> str:
+        praise = BETTER
+        if self.flags_nobody:
+            praise = "It ranks rows, but flags almost nobody"
+        elif self.warns_of("class_never_predicted"):
+            praise += ", but it leaves out a class"
+        return verdict(self.summary.metrics.headline, praise)
+
+    def warns_of(self, code: str) -> bool:
+        return any(warning.code == code for warning in self.summary.warnings)
+
+    @property
+    def positive(self) -> Label | None:
+        return self.summary.positive_class
+
+    @property
+    def negative(self) -> Label:
+        return next(label for label in self.summary.classes or () if label != self.positive)
+
+    @property
+    def threshold(self) -> float:
+        return 0.5 if self.summary.threshold is None else self.summary.threshold
+
+    @property
+    def flags_nobody(self) -> bool:
+        """From the counts, since models of earlier releases carry no warning of it."""
+        counts = self.unseen and self.unseen.scores.confusion_matrix
+        if self.positive is None or not counts or not self.summary.classes:
+            return False
+        place = self.summary.classes.index(self.positive)
+        return sum(row[place] for row in counts) < HARDLY_EVER * sum(counts[place])
+
+    @cached_property
+    def thresholds(self) -> Thresholds:
+        return thresholds_of(self.summary, self.details)
+
+    def point_at(self, threshold: float) -> ThresholdPoint:
+        return chosen_point(self.thresholds, Decision(threshold=threshold))
+
+    @property
     def scored(self) -> list[ScoredRows]:
-        metrics = self.summary.metrics
-        named = {
-            "Out of bag": metrics.oob,
-            "Holdout": metrics.holdout,
-            "Cross-validation": metrics.cv,
-            "Training": metrics.train,
-            "Guessing": metrics.baseline,
-        }
+        named = {name: getattr(self.summary.metrics, key) for key, name in SOURCES.items()}
         return [ScoredRows(name, scores) for name, scores in named.items() if scores]
 
     @property
@@ -93,16 +186,17 @@ class Report:
 
     @property
     def roc_curves(self) -> dict[str, RocCurve]:
-        roc = self.details.roc
-        named = (
-            {"Out of bag": roc.oob, "Holdout": roc.holdout, "Training": roc.train} if roc else {}
-        )
+        named = {name: getattr(self.details.roc, key, None) for key, name in SOURCES.items()}
         return {name: curve for name, curve in named.items() if curve}
 
     @property
     def unseen(self) -> ScoredRows | None:
-        """The first scores on rows that the members were not trained on."""
-        return next((each for each in self.scored if each.name in ("Out of bag", "Holdout")), None)
+        """The leading scores on rows that the members were not trained on."""
+        metrics = self.summary.metrics
+        for key in (metrics.headline.source if metrics.headline else "oob", "backtest", "holdout"):
+            if scores := getattr(metrics, key):
+                return ScoredRows(SOURCES[key], scores)
+        return None
 
     @property
     def curve_metric(self) -> str:
@@ -128,7 +222,7 @@ class Report:
         sign = -1 if SCORES[grid.metric].higher_is_better else 1
 
         def order(trial: Trial) -> tuple[bool, float]:
-            value = getattr(trial.oob, grid.metric, None)
+            value = getattr(getattr(trial, grid.source), grid.metric, None)
             return trial is not grid.trials[grid.best], np.inf if value is None else sign * value
 
         return sorted(grid.trials, key=order)
@@ -151,10 +245,15 @@ class Report:
             return _inapplicable(name, "is for regression, and this model predicts classes")
         if name == "partial-dependence" and count_members(summary.params, "linear"):
             return _inapplicable(name, "is for trees, and this model has linear members")
-        if (name, method) == ("importances", "impurity") and not count_members(
-            summary.params, "tree"
-        ):
+        if (name, method) == ("importances", "impurity") and learners_in(summary.params) == [
+            "linear"
+        ]:
             return _inapplicable(name, "by impurity is for trees, and this model has none")
+        if name in ("precision-recall", "gains", "thresholds") and not details.threshold_counts:
+            reason = "needs two classes, with scored rows of both, and a model of this release"
+            return _inapplicable(name, reason)
+        if name == "backtest" and not (summary.metrics.backtest and summary.metrics.backtest.folds):
+            return NotFound("no_backtest", "The backtest chart needs a job with a `time_column`.")
         if name == "sweep" and details.sweep is None:
             return NotFound("no_sweep", "The sweep chart needs a job with a `grid`.")
         if name == "variance" and details.variance is None:

@@ -1,16 +1,20 @@
 """The form for one prediction: a field per column, filled with a typical value."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from service.api.pages.fields import Field
 from service.api.pages.forms import Form
 from service.api.pages.spelling import cell
 from service.api.pages.typed import number_in
+from service.errors import InvalidInput
 from service.model.model import Model
 from service.tabular.encoding.schema import ColumnSpec
 
 MOST_FIELDS, MOST_CHOICES = 200, 250
+UNITS = {"fraction": "As a fraction, or with a % sign.", "duration": "In seconds, or as 2h 50m."}
 
 
 class RowForm:
@@ -19,7 +23,11 @@ class RowForm:
     def __init__(self, model: Model) -> None:
         self._columns = model.schema.columns
         self._mark = model.schema.conventions.decimal
-        self._typical = model.quantiles[:, 0].tolist()
+        # What is typical of a text is only its length.
+        self._typical = [
+            math.nan if column.kind == "text" else value
+            for column, value in zip(self._columns, model.quantiles[:, 0].tolist(), strict=True)
+        ]
         positions = {column.name: position for position, column in enumerate(self._columns)}
         leading = model.details.permutation.importances[:MOST_FIELDS]
         shown = [positions[each.feature] for each in leading]
@@ -46,6 +54,16 @@ class RowForm:
             for position, column in enumerate(self._columns)
         }
 
+    @contextmanager
+    def naming_fields(self) -> Iterator[None]:
+        """The encoder refuses a cell as `rows.NAME`; its field here is named by position."""
+        try:
+            yield
+        except InvalidInput as error:
+            names = {f"rows.{field.label}": field.name for field in self.fields}
+            fields = [names.get(name, name) for name in error.fields]
+            raise InvalidInput(error.code, error.detail, *fields) from None
+
     def _usual(self, position: int) -> Any:
         value = self._typical[position]
         return None if math.isnan(value) else self._columns[position].label(value)
@@ -67,7 +85,10 @@ class RowForm:
 def _field(position: int, column: ColumnSpec) -> Field:
     name = f"column.{position}"
     if column.kind == "numeric":
-        return Field(name, column.name, placeholder="Unknown", reads="value")
+        hint = UNITS.get(column.unit, f"In {column.unit}.") if column.unit else ""
+        return Field(name, column.name, hint, placeholder="Unknown", reads="value")
+    if column.kind == "text":
+        return Field(name, column.name, control="lines")
     if column.levels is not None and len(column.levels) <= MOST_CHOICES:
         choices = {str(code): cell(level) for code, level in enumerate(column.levels)}
         return Field(name, column.name, "", "choice", choices=choices | {"": "(unknown)"})

@@ -25,6 +25,15 @@ SCORES = {
     "rmse": Score("RMSE", "The typical error, large ones weighing more", False),
     "mae": Score("MAE", "The average error", False),
 }
+# The rows that a score comes from, by their key in a model's metrics.
+SOURCES = {
+    "oob": "Out of bag",
+    "backtest": "Backtest",
+    "holdout": "Holdout",
+    "cv": "Cross-validation",
+    "train": "Training",
+    "baseline": "Guessing",
+}
 
 
 def number(value: float | None, digits: int = 4) -> str:
@@ -60,6 +69,13 @@ def cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.15g}" if abs(value) >= 1e7 else f"{value:.7g}"
     return ABSENT if value is None else spelled(value)
+
+
+def moment(value: Any) -> str:
+    """A value of a time column, to the minute, or to the day at midnight."""
+    if not isinstance(value, str):
+        return cell(value)
+    return value[:16].replace("T", " ").removesuffix(" 00:00")
 
 
 def setting(value: Any) -> str:

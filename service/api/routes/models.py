@@ -42,9 +42,6 @@ class StoredModel(Summary, _Stored):
     model_config = ConfigDict(title="Model")
 
 
-Model = StoredModel
-
-
 class ModelList(BaseModel):
     items: list[StoredModel]
     next_cursor: NextCursor

@@ -8,6 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.api.calls import ok, parquet, train, upload
 from tests.api.pages.reading import JAPANESE, LONG, MATHS, SCRIPT
+from tests.api.pages.tables import messages, sales
 
 FEW = {"n_estimators": 12}
 
@@ -71,7 +72,8 @@ def models(client, odd_dataset):
 
     def of(target, *left_out, params=FEW, **fields):
         exclude = sorted({"two", "three", "many", "amount", *left_out} - {target})
-        return train(client, odd_dataset, target, exclude=exclude, params=params, **fields)
+        fields |= {"exclude": exclude, "params": params, "validation": "oob"}
+        return train(client, odd_dataset, target, **fields)
 
     grid = {"n_estimators": [6, 12], "max_features": [1, "all"]}
     other_grid = {"max_depth": [None, 2], "min_samples_leaf": [1, 5, 9], "max_samples": [0.5, 1.0]}
@@ -83,9 +85,13 @@ def models(client, odd_dataset):
         "regression": of("amount", grid=other_grid),
         "no OOB": of("two", params=no_oob),
         "holdout alone": of("two", params=no_oob, holdout_fraction=0.2),
+        "blend": of("three", params=None, preset="best"),
+        "boosted": of("amount", params={"n_estimators": 3, "learners": ["boosted"]}),
         "linear": of("amount", LONG, params=FEW | {"learners": ["linear"]}),
         "mixed": of("three", LONG, params={"n_estimators": 4, "learners": ["tree", "linear"]}),
     }
+    found["dated"] = train(client, upload(client, sales().write_csv()), "sales", params=FEW)
+    found["text"] = train(client, upload(client, messages().write_csv()), "label")
     wide = pl.DataFrame(np.random.default_rng(0).integers(0, 2, (30, 10_001)))
     found["wide"] = train(client, upload(client, parquet(wide)), "column_0", params=FEW)
     file = client.get(f"/v1/models/{found['two classes']['id']}/export").content

@@ -54,10 +54,11 @@ def test_from_a_file_to_predictions(site, table):
     field(page, "Column to predict").select_option(label="churn")
     page.get_by_text("More options").click()
     page.get_by_role("checkbox", name="spend").check()
+    field(page, "Leading estimate").select_option("oob")
     field(page, "Holdout").select_option(label="20%")
     field(page, "Columns per split to try").fill("1, 9")
     press(page, "Train")
-    expect(page.get_by_role("alert")).to_contain_text("the job has 3 features")
+    expect(page.get_by_role("alert")).to_contain_text("Columns per split to try is 9")
     expect(page.get_by_role("checkbox", name="spend")).to_be_checked()
     expect(field(page, "Columns per split to try")).to_have_value("1, 9")
     field(page, "Columns per split to try").fill("1, all")
@@ -77,7 +78,7 @@ def test_from_a_file_to_predictions(site, table):
         page.get_by_alt_text(f"The average prediction for each value of {MATHS}")
     ).to_be_visible()
     widths = page.eval_on_selector_all("figure img", "all => all.map(each => each.naturalWidth)")
-    assert len(widths) == 9 and all(widths)
+    assert len(widths) == 12 and all(widths)
 
     follow(page, "Try it")
     field(page, SCRIPT).fill("25")
@@ -184,11 +185,12 @@ def test_every_page_fits_a_phone_and_names_its_controls(service, visit, models, 
         "/",
         "/datasets",
         "/jobs",
+        "/aliases",
         "/models",
         f"/datasets/{odd_dataset['id']}",
         "/models/absent",
     ]
-    paths += [f"/models/{one}{tab}" for tab in ("", "/predict", "/score")]
+    paths += [f"/models/{one}{tab}" for tab in ("", "/predict", "/score", "/serve")]
     for path in [*paths, f"/compare?model={one}&model={other}"]:
         page.goto(path)
         page.eval_on_selector_all("details", "all => all.forEach(each => each.open = true)")

@@ -82,7 +82,7 @@ def test_train_pressed_again_and_again_starts_one_job(service, client, visit):
     dataset, page = upload(client, customers().write_csv()), visit(service)
     open_training_form(page, dataset, "churn")
     field(page, "Trees").fill("10000")
-    field(page, "Cross-validation").fill("100")
+    field(page, "Cross-validation").fill("50")
     form = page.evaluate("Object.fromEntries(new FormData(document.forms.train))")
     page.evaluate("setInterval(() => document.forms.train.requestSubmit(), 50)")
     page.wait_for_url("**/jobs/*")

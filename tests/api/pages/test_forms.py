@@ -49,6 +49,11 @@ def test_each_option_reaches_the_job_and_comes_back_to_the_form(client, with_ids
         "max_features": "Sqrt",
         "grid.n_estimators": "5,10 20",
         "grid.max_depth": "4; none",
+        "name": "First try",
+        "positive_class": "no",
+        "decision.top": "12,5 %",
+        "kind.2": "categorical",
+        "backtest_folds": "2",
     }
     expected = JobRequest(
         dataset_id=with_ids["id"],
@@ -59,6 +64,11 @@ def test_each_option_reaches_the_job_and_comes_back_to_the_form(client, with_ids
         features=["plan", "spend", "id"],
         holdout_fraction=0.25,
         cv_folds=3,
+        name="First try",
+        positive_class="no",
+        decision={"top": 0.125},
+        kinds={"spend": "categorical"},
+        backtest_folds=2,
         params={
             "learners": ["tree", "linear"],
             "bootstrap": False,
@@ -75,7 +85,7 @@ def test_each_option_reaches_the_job_and_comes_back_to_the_form(client, with_ids
 @pytest.mark.parametrize(
     "more",
     [
-        {"params": {"max_features_fraction": 0.5}},
+        {"params": {"class_weight": {"yes": 2.0}}},
         {"features": ["plan"]},
         {"holdout_fraction": 0.33},
     ],
@@ -164,9 +174,9 @@ def test_a_model_behind_an_alias_is_deleted_in_two_steps(client, dataset, classi
     again = client.get(f"/datasets/{dataset['id']}", params={"job": model["job_id"]})
     assert 'value="2"' in again.text and 'value="shown"' not in again.text
     assert "An alias points at this model" in words_of(client.post(f"{path}/delete"), 409)
-    client.post(f"/models/{classifier['id']}/aliases/shown/delete")
-    assert f"{path}/aliases/shown/delete" in client.get(path).text
-    assert client.post(f"{path}/aliases/shown/delete").status_code == 303
+    client.post("/aliases/shown/delete", params={"model": classifier["id"]})
+    assert f"/aliases/shown/delete?model={model['id']}" in client.get(path).text
+    assert client.post("/aliases/shown/delete", params={"model": model["id"]}).status_code == 303
     assert client.post(f"{path}/delete").status_code == 303
     assert "may have been deleted" in words_of(client.get(path), 404)
 

@@ -17,15 +17,20 @@ OF_ANY = {"importances", "members"}
 OF_TREES = OF_ANY | {"partial-dependence"}
 OF_CLASSES = {"roc", "confusion-matrix", "mistakes", "reliability", "oob-curve"}
 OF_NUMBERS = {"predicted-actual", "oob-curve"}
+OF_TWO = OF_CLASSES | {"thresholds", "precision-recall", "gains"}
 CHARTS = {
-    "two classes": OF_TREES | OF_CLASSES | {"sweep", "variance"},
-    "imported": OF_TREES | OF_CLASSES | {"sweep", "variance"},
+    "dated": OF_TREES | OF_NUMBERS | {"backtest"},
+    "text": OF_TREES | OF_TWO,
+    "two classes": OF_TREES | OF_TWO | {"sweep", "variance"},
+    "imported": OF_TREES | OF_TWO | {"sweep", "variance"},
     "three classes": OF_TREES | OF_CLASSES | {"sweep"},
     "200 classes": OF_TREES | OF_CLASSES,
-    "wide": OF_TREES | OF_CLASSES,
+    "wide": OF_TREES | OF_TWO,
     "regression": OF_TREES | OF_NUMBERS | {"sweep"},
     "no OOB": OF_TREES,
     "holdout alone": OF_TREES | {"roc", "confusion-matrix", "mistakes"},
+    "blend": OF_TREES | OF_CLASSES,
+    "boosted": OF_TREES | OF_NUMBERS,
     "linear": OF_ANY | OF_NUMBERS,
     "mixed": OF_ANY | OF_CLASSES,
 }
@@ -40,7 +45,7 @@ def test_a_chart_is_drawn_and_shown_or_else_refused_and_left_out(client, models,
             assert texts_of(answer)
             assert len(answer.content) < 300_000
         else:
-            refused(answer, 404 if name in ("sweep", "variance") else 422, name)
+            refused(answer, 404 if name in ("sweep", "variance", "backtest") else 422, name)
     report = client.get(f"/models/{model['id']}").text
     needless = "confusion-matrix" if kind == "200 classes" else "mistakes"
     assert set(re.findall(r"/plots/([\w-]+)\.svg", report)) == CHARTS[kind] - {needless}

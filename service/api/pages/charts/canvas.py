@@ -155,6 +155,13 @@ class Canvas:
         n_lines = -(-len(texts) // columns) + bool(title)
         self.set_height(self.figure.get_figheight() * 72 + 17 * (n_lines - 1))
 
+    def pin_across(self, left: float, right: float) -> None:
+        """Once all is drawn: the axes span this part of the width, whatever the labels need."""
+        self.figure.draw_without_rendering()
+        self.figure.set_layout_engine("none")
+        place = self.axes.get_position()
+        self.axes.set_position((left, place.y0, right - left, place.height))
+
     def to_svg(self, title: str, theme: Theme) -> bytes:
         file = io.BytesIO()
         metadata = {"Title": title, "Date": None, "Creator": None, "Format": None, "Type": None}

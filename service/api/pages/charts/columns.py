@@ -1,5 +1,6 @@
 """Charts of what a model makes of its columns."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,14 @@ from service.api.pages.charts.canvas import (
     INK,
     MARKERS,
     ORANGE,
+    PAPER,
     SERIES,
     Canvas,
 )
 from service.api.pages.report import CurveAxis, member_noun
 from service.api.pages.shortening import label, labels
 from service.api.pages.spelling import number, percent
+from service.model.calendar import CYCLES
 from service.model.reports import Importances, Label, MemberCurves, PartialDependence, Summary
 
 MOST_ROWS, MOST_CLASSES = 15, 5
@@ -24,8 +27,9 @@ MOST_ROWS, MOST_CLASSES = 15, 5
 
 def importances(canvas: Canvas, found: Importances) -> None:
     shown = found.importances[:MOST_ROWS]
-    values = [each.importance or 0 for each in shown]
-    errors = [each.std_error or 0 for each in shown]
+    values = [each.share for each in shown]
+    whole = sum(max(each.importance or 0, 0) for each in found.importances)
+    errors = [(each.std_error or 0) / whole if whole else 0 for each in shown]
     colors = [GREEN if value > 0 else FAINT for value in values]
     canvas.axes.barh(range(len(shown)), values, 0.62, color=colors, alpha=0.85)
     if any(errors):
@@ -34,9 +38,8 @@ def importances(canvas: Canvas, found: Importances) -> None:
         )
     canvas.axes.axvline(0, color=FAINT, linewidth=0.8)
     canvas.list_rows([each.feature for each in shown])
-    if found.method == "impurity":
-        canvas.show_percent("x")
-    name = "Share of the gain" if found.method == "impurity" else "Rise in error"
+    canvas.show_percent("x")
+    name = "Share of the gain" if found.method == "impurity" else "Share of the rise in error"
     rest = len(found.importances) > len(shown)
     canvas.name_axes(f"{name}\ntop {len(shown)} of {len(found.importances):,}" if rest else name)
 
@@ -45,7 +48,7 @@ def partial_dependence(
     canvas: Canvas, summary: Summary, span: CurveAxis, found: PartialDependence
 ) -> None:
     classes, values = summary.classes or [], np.array(found.values)
-    outputs = [values.shape[1] - 1]
+    outputs = [0 if summary.positive_class is None else classes.index(summary.positive_class)]
     if len(classes) > 2:
         outputs = sorted(np.argsort(-np.ptp(values, axis=0), kind="stable")[:MOST_CLASSES])
     rows = _extreme_rows(values[:, outputs].max(axis=1)) if span.is_list else None
@@ -63,9 +66,7 @@ def partial_dependence(
                 values[rows, output], range(len(rows)), marker, color=color, ms=8
             )
         lines.append(line)
-    outcome = (
-        "Probability" if len(classes) > 2 else _outcome(summary, classes[1] if classes else None)
-    )
+    outcome = "Probability" if len(classes) > 2 else _outcome(summary, summary.positive_class)
     _frame(canvas, summary, span, found.grid, rows, outcome)
     if len(classes) > 2:
         is_cut = len(outputs) < len(classes)
@@ -87,9 +88,7 @@ def members(canvas: Canvas, summary: Summary, span: CurveAxis, found: MemberCurv
         heights = np.arange(len(rows)) + np.linspace(-0.25, 0.25, len(curves))[:, None]
         axes.plot(curves[:, rows].ravel(), heights.ravel(), "o", color=GREEN, alpha=alpha, ms=3.5)
         (each,) = axes.plot([], [], "o", color=GREEN, alpha=0.5, ms=3.5)
-        (together,) = axes.plot(
-            bagged[rows], range(len(rows)), "D", color=ORANGE, mec="white", ms=9
-        )
+        (together,) = axes.plot(bagged[rows], range(len(rows)), "D", color=ORANGE, mec=PAPER, ms=9)
     _frame(canvas, summary, span, found.grid, rows, _outcome(summary, found.label))
     canvas.add_legend([(together, "Together"), (each, f"One {member_noun(summary)}")])
 
@@ -124,8 +123,13 @@ def _frame(
         cut = f"\nextremes of {len(grid):,} levels" if len(rows) < len(grid) else ""
         canvas.name_axes(outcome + cut, label(span.column.name, 22))
     else:
-        canvas.name_axes(label(span.column.name, canvas.room - 10), outcome)
-        if span.column.kind == "datetime":
+        part = f", {span.part.replace('_', ' ')}" if span.part else ""
+        canvas.name_axes(label(span.column.name, canvas.room - 10 - len(part)) + part, outcome)
+        if span.part in CYCLES:
+            ticks = range(0, len(grid), math.ceil(len(grid) / (canvas.room // 6)))
+            texts = [str(grid[tick])[: 3 if span.part == "weekday" else None] for tick in ticks]
+            canvas.axes.set_xticks(span.places[ticks], texts)
+        elif span.column.kind == "datetime":
             _mark_times(canvas, span)
         elif span.column.integral:
             canvas.axes.locator_params(axis="x", integer=True)

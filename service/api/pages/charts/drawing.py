@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from service.api.pages.charts import columns, confusion, quality, studies
+from service.api.pages.charts import columns, confusion, decisions, quality, studies
 from service.api.pages.charts.canvas import Canvas
 from service.api.pages.report import ChartName, Theme, Width
 
@@ -14,9 +14,13 @@ PAINTERS: dict[ChartName, tuple[str, Callable[..., None]]] = {
     "mistakes": ("Commonest mistakes", confusion.mistakes),
     "predicted-actual": ("Predicted against actual", quality.predicted_actual),
     "reliability": ("Reliability", quality.reliability),
+    "precision-recall": ("Precision and recall", decisions.precision_recall),
+    "gains": ("Gains", decisions.gains),
+    "thresholds": ("Recall and precision by threshold", decisions.thresholds),
+    "backtest": ("The backtest's score by period", quality.backtest),
     "oob-curve": ("Out-of-bag score by number of members", quality.oob_curve),
     "importances": ("Importances", columns.importances),
-    "sweep": ("Out-of-bag scores of the grid", studies.sweep),
+    "sweep": ("The scores of the grid", studies.sweep),
     "variance": ("Variance by number of members", studies.variance),
     "partial-dependence": ("Partial dependence", columns.partial_dependence),
     "members": ("The members around the bagged curve", columns.members),

@@ -1,13 +1,20 @@
 """Charts of how well a model predicts."""
 
+import math
+
 import numpy as np
 
-from service.api.pages.charts.canvas import BLUE, FAINT, GREEN, INK, ORANGE, Canvas
+from service.api.pages.charts.canvas import BLUE, FAINT, GREEN, INK, ORANGE, PAPER, SERIES, Canvas
 from service.api.pages.report import Report, member_noun
-from service.api.pages.shortening import label
-from service.api.pages.spelling import SCORES, score
+from service.api.pages.shortening import label, labels
+from service.api.pages.spelling import SCORES, moment, score
 
-ROC_STYLES = {"Out of bag": (GREEN, "-"), "Holdout": (ORANGE, "--"), "Training": (BLUE, ":")}
+ROC_STYLES = {
+    "Out of bag": (GREEN, "-"),
+    "Backtest": (SERIES[3], "-."),
+    "Holdout": (ORANGE, "--"),
+    "Training": (BLUE, ":"),
+}
 
 
 def roc(canvas: Canvas, report: Report) -> None:
@@ -20,7 +27,12 @@ def roc(canvas: Canvas, report: Report) -> None:
         entries.append((line, f"{name} {score(curve.auc)}"))
     _unit_square(canvas)
     canvas.axes.legend(*zip(*entries, strict=True), loc="lower right")
-    canvas.name_axes("False alarms (false positive rate)", "Found (true positive rate)")
+    found = "Found" if report.positive is None else f"{positive_name(report)} found"
+    canvas.name_axes("False alarms (false positive rate)", f"{found} (true positive rate)")
+
+
+def positive_name(report: Report) -> str:
+    return f"“{labels([report.positive, report.negative], 14)[0]}”"
 
 
 def reliability(canvas: Canvas, report: Report) -> None:
@@ -31,10 +43,11 @@ def reliability(canvas: Canvas, report: Report) -> None:
     canvas.axes.plot(predicted, observed, color=GREEN, linewidth=1.5)
     areas = 16 + 190 * rows / rows.max(initial=1)
     canvas.axes.scatter(
-        predicted, observed, areas, color=GREEN, edgecolor="white", zorder=3, clip_on=False
+        predicted, observed, areas, color=GREEN, edgecolor=PAPER, zorder=3, clip_on=False
     )
     _unit_square(canvas)
-    canvas.name_axes("Predicted probability", "How often it came true")
+    of = "" if report.positive is None else f" of {positive_name(report)}"
+    canvas.name_axes(f"Predicted probability{of}", "How often it came true")
 
 
 def _unit_square(canvas: Canvas) -> None:
@@ -54,6 +67,27 @@ def predicted_actual(canvas: Canvas, report: Report) -> None:
     axes.plot(ends, ends, "--", color=INK, linewidth=1)
     canvas.add_legend([(mean, "Mean"), (band, "80% of rows")])
     canvas.name_axes(f"Predicted {label(report.summary.target, canvas.room - 20)}", "Actual")
+
+
+def backtest(canvas: Canvas, report: Report) -> None:
+    metrics, metric, axes = report.summary.metrics, report.curve_metric, canvas.axes
+    assert metrics.backtest
+    periods = metrics.backtest.folds
+    values = np.array([getattr(period, metric) for period in periods], float)
+    entries = [(axes.plot(values, "o-", color=GREEN, markersize=8)[0], "Later period")]
+    for name, scores, color in (
+        ("Out of bag", metrics.oob, ORANGE),
+        ("Guessing", metrics.baseline, FAINT),
+    ):
+        if (level := getattr(scores, metric, None)) is not None:
+            entries.append((axes.axhline(level, color=color, linestyle="--", linewidth=1.4), name))
+    ticks = range(0, len(periods), math.ceil(len(periods) / (canvas.room // 12)))
+    axes.set_xticks(ticks, [moment(periods[tick].start).replace(" ", "\n") for tick in ticks])
+    axes.set_xlim(-0.5, len(periods) - 0.5)
+    canvas.name_axes(
+        f"The period's first {label(report.summary.time_column, 18)}", SCORES[metric].name
+    )
+    canvas.add_legend(entries)
 
 
 def oob_curve(canvas: Canvas, report: Report) -> None:

@@ -14,7 +14,7 @@ from service.api.pages.charts.canvas import (
 from service.api.pages.fields import LABELS
 from service.api.pages.report import Report, member_noun
 from service.api.pages.shortening import label, labels
-from service.api.pages.spelling import SCORES, setting
+from service.api.pages.spelling import SCORES, SOURCES, setting
 from service.model.reports import Sweep, Trial
 
 
@@ -27,7 +27,7 @@ def sweep(canvas: Canvas, report: Report) -> None:
     steps = _values(grid, along)
     lines: dict[str, dict[int, float]] = {}
     for trial in grid.trials:
-        value = getattr(trial.oob, grid.metric, None)
+        value = getattr(getattr(trial, grid.source), grid.metric, None)
         if value is not None and all(trial.params[name] == best.params[name] for name in held):
             lines.setdefault(_value(trial, apart), {})[steps.index(_value(trial, along))] = value
 
@@ -39,7 +39,7 @@ def sweep(canvas: Canvas, report: Report) -> None:
         places, values = zip(*sorted(lines[name].items()), strict=True)
         (line,) = canvas.axes.plot(places, values, color=color, marker=marker, linewidth=1.8)
         entries.append((line, label(name, 16)))
-    if (best_value := getattr(best.oob, grid.metric, None)) is not None:
+    if (best_value := getattr(getattr(best, grid.source), grid.metric, None)) is not None:
         place = steps.index(_value(best, along))
         canvas.axes.plot(place, best_value, "o", ms=15, mfc="none", mec=INK, mew=1.5, clip_on=False)
     if apart and entries:
@@ -53,7 +53,8 @@ def sweep(canvas: Canvas, report: Report) -> None:
     fixed = ", ".join(f"{LABELS.get(name, name).lower()} {_value(best, name)}" for name in held)
     at_best = f"\nat {label(fixed, canvas.room - 10)}" if held else ""
     canvas.name_axes(
-        label(LABELS.get(along, along), 30) + at_best, f"{SCORES[grid.metric].name}, out of bag"
+        label(LABELS.get(along, along), 30) + at_best,
+        f"{SCORES[grid.metric].name}, {SOURCES[grid.source].lower()}",
     )
 
 

@@ -6,9 +6,8 @@ from starlette.exceptions import HTTPException
 from service.api.backend import Backend, UsingBackend
 from service.api.pages import fields
 from service.api.pages.forms import Form, validated
-from service.api.pages.labels import dataset_labels, datasets_by_id
+from service.api.pages.labels import aliases_by_model, dataset_labels, datasets_by_id
 from service.api.pages.rendering import asset, go_to, page, page_router
-from service.api.pages.routes.models import aliases_by_model
 from service.api.routes.datasets import UploadOptions, add_dataset
 from service.api.routes.jobs import list_jobs
 from service.api.routes.models import list_models

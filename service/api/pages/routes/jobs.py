@@ -2,14 +2,17 @@
 
 import hashlib
 import secrets
+from typing import Literal, get_args
 
 from fastapi import Response
 
 from service.api.backend import Backend, UsingBackend
+from service.api.labelling import Words
 from service.api.pages.forms import Form
 from service.api.pages.labels import datasets_by_id
 from service.api.pages.rendering import go_to, page, page_router
 from service.api.routes.jobs import cancel_job, get_job, list_jobs, submit_job
+from service.store.records import Status
 from service.training.request import JobRequest
 
 router = page_router("/jobs")
@@ -20,10 +23,23 @@ LISTED = 20
 
 
 @router.get("")
-async def show_jobs(backend: UsingBackend, cursor: str | None = None) -> Response:
-    jobs = await list_jobs(backend, LISTED, cursor)
+async def show_jobs(
+    backend: UsingBackend,
+    cursor: str | None = None,
+    q: Words = None,
+    status: Status | Literal[""] = "",
+) -> Response:
+    jobs = await list_jobs(backend, LISTED, cursor, q=q, status=[status] if status else None)
     datasets = await datasets_by_id(backend, (job.request.dataset_id for job in jobs.items))
-    return await page(backend, "jobs.html", jobs=jobs, datasets=datasets, cursor=cursor)
+    return await page(
+        backend,
+        "jobs.html",
+        jobs=jobs,
+        datasets=datasets,
+        cursor=cursor,
+        query={"q": q, "status": status},
+        statuses=get_args(Status),
+    )
 
 
 @router.get("/{id}")

@@ -1,27 +1,31 @@
-"""The list of models, and one model's report."""
+"""The list of models, and what the pages about one model share."""
 
-from typing import Annotated
+from typing import Any
 
-from fastapi import Query, Request, Response
+from fastapi import Request, Response
 
 from service.api.backend import Backend, UsingBackend
-from service.api.pages.forms import Form
-from service.api.pages.labels import dataset_label
+from service.api.labelling import Labels, Words
+from service.api.pages.forms import Form, validated
+from service.api.pages.labels import aliases_by_model, datasets_by_id, models_by_id
 from service.api.pages.rendering import go_to, page, page_router
-from service.api.pages.routes.plots import read_findings, span_of
-from service.api.routes.aliases import delete_alias, get_alias, list_aliases
-from service.api.routes.models import add_model, delete_model, get_model, list_models
+from service.api.routes.models import StoredModel, add_model, delete_model, label_model, list_models
 from service.api.uploads import receive_upload
-from service.errors import InvalidInput
 
 router = page_router("/models")
 
-LISTED, MOST_ALIASES = 20, 1_000
+LISTED = 20
 
 
 @router.get("")
-async def show_models(backend: UsingBackend, cursor: str | None = None, done: str = "") -> Response:
-    return await _models_page(backend, Form(), cursor, done)
+async def show_models(
+    backend: UsingBackend,
+    cursor: str | None = None,
+    q: Words = None,
+    dataset_id: str | None = None,
+    done: str = "",
+) -> Response:
+    return await _models_page(backend, Form(), cursor, q, dataset_id, done)
 
 
 @router.post("")
@@ -31,49 +35,47 @@ async def take_model_file(backend: UsingBackend, request: Request) -> Response:
         async with receive_upload(request, backend.pools.spool) as upload:
             model = await add_model(backend, upload)
         return go_to(f"/models/{model.id}")
-    return await _models_page(backend, form, None)
+    return await _models_page(backend, form)
 
 
 async def _models_page(
-    backend: Backend, form: Form, cursor: str | None, done: str = ""
+    backend: Backend,
+    form: Form,
+    cursor: str | None = None,
+    q: str | None = None,
+    dataset_id: str | None = None,
+    done: str = "",
 ) -> Response:
+    aliases = await aliases_by_model(backend)
+    listed = await list_models(backend, LISTED, cursor, q=q, dataset_id=dataset_id)
+    # The API's search does not look at aliases.
+    word = q.strip().casefold() if q and not cursor and not dataset_id else ""
+    served = [id for id, names in aliases.items() if word and word in " ".join(names).casefold()]
+    models = await models_by_id(backend, served[:LISTED]) | {each.id: each for each in listed.items}
     return await page(
         backend,
         "models.html",
         form.status,
         form=form,
+        models=models.values(),
+        aliases=aliases,
+        query={"q": q, "dataset_id": dataset_id},
         cursor=cursor,
+        next_cursor=listed.next_cursor,
         done=done,
-        models=await list_models(backend, LISTED, cursor),
-        aliases=await aliases_by_model(backend),
     )
 
 
-@router.get("/{id}")
-async def show_report(
-    backend: UsingBackend, id: str, rank: Annotated[int, Query(ge=0)] = 0, done: str = ""
-) -> Response:
-    """`rank` picks the column whose curves are drawn, counted from the most important."""
-    model, report = await read_findings(backend, id)
-    ranked = report.importances().importances
-    feature = ranked[rank].feature if rank < len(ranked) else report.leading_feature
-    no_curves = None
-    try:
-        await span_of(backend, model.id, feature)
-    except InvalidInput as error:
-        no_curves = error.detail
-    return await page(
-        backend,
-        "report.html",
-        model=model,
-        report=report,
-        dataset=await dataset_label(backend, model.dataset_id),
-        aliases=await aliases_by_model(backend),
-        rank=rank,
-        done=done,
-        feature=feature,
-        no_curves=no_curves,
-    )
+@router.post("/{id}/name")
+async def rename_model(backend: UsingBackend, request: Request, id: str) -> Response:
+    model = await label_model(backend, id, await new_name(request))
+    return go_to(f"/models/{model.id}?done=renamed")
+
+
+async def new_name(request: Request) -> Labels:
+    form = Form()
+    await form.read(request)
+    return validated(Labels, {"name": form.get("name").strip()})
 
 
 @router.post("/{id}/delete")
@@ -82,18 +84,18 @@ async def remove_model(backend: UsingBackend, id: str) -> Response:
     return go_to("/models?done=model_deleted")
 
 
-@router.post("/{id}/aliases/{name}/delete")
-async def remove_alias(backend: UsingBackend, id: str, name: str) -> Response:
-    # The page may be old, and the alias may by now serve another model.
-    model = await get_model(backend, id)
-    if (await get_alias(backend, name)).model_id == model.id:
-        await delete_alias(backend, name)
-        return go_to(f"/models/{model.id}?done=alias_removed")
-    return go_to(f"/models/{model.id}")
-
-
-async def aliases_by_model(backend: Backend) -> dict[str, list[str]]:
-    names: dict[str, list[str]] = {}
-    for alias in (await list_aliases(backend, MOST_ALIASES)).items:
-        names.setdefault(alias.model_id, []).append(alias.name)
-    return names
+async def model_page(
+    backend: Backend, template: str, model: StoredModel, form: Form, **values: Any
+) -> Response:
+    """For a template that extends `model.html`."""
+    datasets = await datasets_by_id(backend, filter(None, [model.dataset_id]))
+    return await page(
+        backend,
+        template,
+        form.status,
+        form=form,
+        model=model,
+        dataset=next(iter(datasets.values()), None),
+        aliases=await aliases_by_model(backend),
+        **values,
+    )

@@ -1,6 +1,5 @@
 """The page's charts, as a route of the API."""
 
-from collections.abc import Callable
 from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
@@ -9,19 +8,16 @@ from service.api.backend import Backend, UsingBackend
 from service.api.downloads import BYTES_TYPE, accepted_type
 from service.api.openapi import BINARY
 from service.api.pages.report import ChartName, CurveAxis, Method, Report, Theme, Width
-from service.api.routes.models import Model, get_model
+from service.api.routes.models import StoredModel, get_model
 from service.api.routes.reports import read_details
 from service.api.routing import ModelId, resource_router
 from service.errors import InvalidInput
 from service.model import curves
-from service.model.model import Model as LoadedModel
+from service.model.calendar import CalendarPart
+from service.model.model import Model
 
 router = resource_router("/v1/models/{id}", "findings")
 
-CURVES: dict[str, Callable[[LoadedModel, str], Any]] = {
-    "partial-dependence": curves.partial_dependence,
-    "members": curves.member_curves,
-}
 SVG_ANSWER: dict[int | str, dict[str, Any]] = {
     200: {"description": "An SVG image.", "content": {BYTES_TYPE: {"schema": BINARY}}}
 }
@@ -37,6 +33,14 @@ async def get_plot(
         str | None,
         Query(description="For `partial-dependence` and `members`; by default the most important."),
     ] = None,
+    part: Annotated[CalendarPart | None, Query(description="For `partial-dependence`.")] = None,
+    threshold: Annotated[
+        float | None, Query(ge=0, le=1, description="For `thresholds`; by default the model's.")
+    ] = None,
+    cost_ratio: Annotated[
+        float | None,
+        Query(gt=0, le=1e30, description="For `thresholds`: a miss's cost, in false alarms."),
+    ] = None,
     method: Annotated[Method, Query(description="For `importances`.")] = "permutation",
     width: Annotated[Width, Query(description="`narrow` suits a phone.")] = "wide",
     theme: Theme = "light",
@@ -48,11 +52,12 @@ async def get_plot(
     subject: tuple[Any, ...] = (report,)
     if name == "importances":
         subject = (report.importances(method),)
-    elif name in CURVES:
+    elif name == "thresholds":
+        subject = (report, threshold, cost_ratio)
+    elif name in ("partial-dependence", "members"):
         feature = report.leading_feature if feature is None else feature
-        span = await span_of(backend, model.id, feature)
         _, loaded = await backend.models.get(model.id)
-        subject = (model, span, await backend.pools.analysis.run(CURVES[name], loaded, feature))
+        subject = (model, *await backend.pools.analysis.run(_curve, loaded, name, feature, part))
     svg = await backend.pools.charts.run(_draw, model, name, width, theme, subject)
     # A model never changes, but an alias may move.
     headers = {"cache-control": "private, max-age=3600" if id == model.id else "no-store"}
@@ -60,19 +65,24 @@ async def get_plot(
     return Response(svg, headers=headers | {"vary": "accept"}, media_type=media_type)
 
 
-async def read_findings(backend: Backend, id: str) -> tuple[Model, Report]:
+async def read_findings(backend: Backend, id: str) -> tuple[StoredModel, Report]:
     model = await get_model(backend, id)
     return model, Report(model, await read_details(backend, model.id))
 
 
-async def span_of(backend: Backend, id: str, feature: str) -> CurveAxis:
-    _, model = await backend.models.get(id)
-    position, places, _ = await backend.pools.analysis.run(curves.grid_of, model, feature)
-    return CurveAxis(model.schema.columns[position], places)
+def _curve(
+    model: Model, name: ChartName, feature: str, part: CalendarPart | None
+) -> tuple[CurveAxis, Any]:
+    grid = curves.grid_of(model, feature, None if name == "members" else part)
+    column = model.schema.columns[grid.column]
+    axis = CurveAxis(column, grid.places, "length" if column.kind == "text" else grid.part)
+    if name == "members":
+        return axis, curves.member_curves(model, feature)
+    return axis, curves.partial_dependence(model, feature, part)
 
 
 def _draw(
-    model: Model, name: ChartName, width: Width, theme: Theme, subject: tuple[Any, ...]
+    model: StoredModel, name: ChartName, width: Width, theme: Theme, subject: tuple[Any, ...]
 ) -> bytes:
     from service.api.pages.charts.drawing import draw
 

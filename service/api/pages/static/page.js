@@ -53,14 +53,13 @@ async function submitInPlace(form, button) {
   const values = new FormData(form, button);
   if ("download" in form.dataset) values.set("despite_warnings", "on");
   const action = form.getAttribute("action");
-  const query = new URLSearchParams(file ? "" : values);
   form.ariaBusy = "true";
   say(form, "Working…");
   try {
-    const answer = await (form.getAttribute("method") === "post"
-      ? send("POST", action, file ? values : query, ({ loaded, total }) =>
-          say(form, loaded < total ? `Sending… ${Math.floor((100 * loaded) / total)}%` : "Working…"))
-      : send("GET", `${pathOf(action)}?${query}`));
+    const answer = await send("POST", action, file ? values : new URLSearchParams(values), (sent) => {
+      const percent = Math.floor((100 * sent.loaded) / sent.total);
+      say(form, percent < 100 ? `Sending… ${percent}%` : "Working…");
+    });
     // The form stays busy until the next page has come, or a second click would send it again.
     if (pathOf(answer.responseURL) !== pathOf(action)) return location.assign(answer.responseURL);
     say(form, "");
@@ -151,6 +150,8 @@ addEventListener("pageshow", () => {
     form.ariaBusy = null;
     say(form, "");
   }
+  // It may also restore a target, and tell no one.
+  if (document.getElementById("positive_class")?.length === 0) offerClasses();
 });
 
 document.addEventListener("input", (event) => dropResult(event.target.form));
@@ -162,6 +163,25 @@ document.addEventListener("click", (event) => {
   const dialog = document.getElementById(button.getAttribute("commandfor"));
   dialog.open ? dialog.close() : dialog.showModal();
 });
+
+// A click on the thresholds chart picks a share. `data-plot` is where its axis starts and ends.
+document.querySelector("[data-plot]")?.addEventListener("click", ({ target, offsetX }) => {
+  const [left, right] = JSON.parse(target.dataset.plot);
+  const percent = (100 * (offsetX / target.clientWidth - left)) / (right - left);
+  const field = document.getElementById("decision.top");
+  field.value = Math.min(Math.max(Math.round(percent), 1), 99);
+  field.form.requestSubmit();
+});
+
+// The positive class is one of the chosen target's, if that has two.
+function offerClasses() {
+  const menu = document.getElementById("positive_class");
+  const choices = JSON.parse(document.getElementById("target").selectedOptions[0].dataset.choices ?? "[]");
+  menu.replaceChildren(...choices.map(([value, text]) => new Option(text, value)));
+  menu.parentElement.hidden = !choices.length;
+}
+
+document.addEventListener("change", (event) => event.target.id === "target" && offerClasses());
 
 for (const kind of ["dragover", "drop"]) {
   document.addEventListener(kind, (event) => {
