@@ -14,10 +14,21 @@ BENCHMARKS = {
     "dated": "scores and intervals on later rows, beside LightGBM with calendar columns",
     "decisions": "calibration, thresholds by cost and share, and reasons beside shap",
     "words": "free text, beside scikit-learn's TF-IDF with a forest",
+    "production": "drift, verdicts and promotion where the truth is known, and their routes' times",
     "study": "the published results on bagging and random forests",
     "soak": "many jobs under random kills",
 }
-SPEED = ("dated", "decisions", "words", "training", "scaling", "serving", "upload", "explaining")
+SPEED = (
+    "dated",
+    "decisions",
+    "words",
+    "production",
+    "training",
+    "scaling",
+    "serving",
+    "upload",
+    "explaining",
+)
 
 
 def main() -> None:

@@ -4,13 +4,15 @@ from typing import Any
 
 from service.errors import InvalidInput, Notice
 from service.model.interface import Interface, breaking_change, check_replacement
-from service.model.reports import Metrics, Summary
+from service.model.reports import Scores, Summary
 from service.tabular.names import quoted
 from service.training.production.comparison import Comparison
 from service.training.request import JobSpec
 
-# An OOB score varies more than its standard error says, since the rows' errors share their trees.
-SOUND_ERRORS = 3
+# The standard errors by which a score must beat guessing. With shuffled targets, an OOB AUC varies
+# about 1.4 times as much as its standard error says, and R² lies below 0.
+SOUND_ERRORS = {"roc_auc": 4, "accuracy": 3, "r2": 2}
+SOUND_MULTICLASS_ERRORS = 5
 
 
 def check_promotion(request: JobSpec, new: Interface, incumbent: dict[str, Any] | None) -> None:
@@ -51,7 +53,7 @@ def objection(
     if broken := breaking_change(Interface.of(incumbent), Interface.of(dict(summary))):
         reason = f"it would break the alias's callers: {broken}"
     elif request.promote != "always":
-        reason = why_unsound(summary.metrics)
+        reason = why_unsound(summary)
         if request.promote == "if_better":
             reason = reason or why_not_better(incumbent_id, contest)
     if reason is None:
@@ -63,17 +65,34 @@ def objection(
     return Notice("not_promoted", message)
 
 
-def why_unsound(metrics: Metrics) -> str | None:
-    headline = metrics.headline
+def why_unsound(summary: Summary) -> str | None:
+    headline = summary.metrics.headline
     if headline is None or headline.value is None or headline.baseline is None:
         return "it has no OOB, backtest or holdout score to show that it beats guessing"
-    margin = SOUND_ERRORS * (headline.std_error or 0)
+    margin = SOUND_ERRORS[headline.metric] * (headline.std_error or 0)
     if headline.value - headline.baseline > margin:
+        return None
+    is_by_row = summary.group_column is None and summary.weight_column is None
+    if (
+        headline.metric == "accuracy"
+        and is_by_row
+        and ranks_classes(getattr(summary.metrics, headline.source))
+    ):
         return None
     return (
         f"it is no better than guessing: its {headline.metric} is {headline.value:.3f} "
         f"± {margin:.3f}, and guessing gives {headline.baseline:.3f}"
     )
+
+
+def ranks_classes(scores: Scores) -> bool:
+    """Whether the mean AUC beats chance. Where one class is most rows, accuracy hardly can."""
+    sizes = [each.n_rows for each in scores.per_class or () if 0 < each.n_rows < scores.n_rows]
+    if scores.roc_auc is None or not sizes:
+        return False
+    # Of each class's AUC against the rest, if the ranking is random.
+    variances = [(scores.n_rows + 1) / (12 * size * (scores.n_rows - size)) for size in sizes]
+    return scores.roc_auc - 0.5 > SOUND_MULTICLASS_ERRORS * sum(variances) ** 0.5 / len(sizes)
 
 
 def why_not_better(incumbent_id: str, contest: Comparison | str | None) -> str | None:

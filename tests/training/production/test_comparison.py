@@ -60,5 +60,14 @@ def test_the_critical_value_is_students():
 def test_shuffled_targets_are_unsound_and_true_ones_are_sound(n_classes):
     for seed in range(10):
         rows = table(400, seed, n_classes)
-        assert why_unsound(fit(rows.with_columns(pl.col("y").shuffle(seed))).metrics)
-    assert why_unsound(fit(rows).metrics) is None
+        assert why_unsound(fit(rows.with_columns(pl.col("y").shuffle(seed))).summary)
+    assert why_unsound(fit(rows).summary) is None
+
+
+def test_a_model_that_ranks_rare_classes_is_sound_though_its_accuracy_is_that_of_guessing():
+    rows = table(1500, 0)
+    summary = fit(
+        rows.with_columns(y=pl.Series(np.digitize(rows["y"], [2.5, 3.2]))), task="classification"
+    ).summary
+    assert summary.metrics.headline.value < summary.metrics.headline.baseline + 0.01
+    assert why_unsound(summary) is None
