@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from markupsafe import Markup, escape
 
 from service.api.pages.fields import LABELS
+from service.errors import Notice
 
 # Messages put options and their values in backticks. Text in quotes is a user's, and stays.
 CODE_SPAN = re.compile(
@@ -42,3 +43,8 @@ def in_page_words(message: str, fields: Iterable[str] = (), code: str = "") -> M
             html += Markup("<b>{}</b>" if label else "<code>{}</code>").format(label or name)
             html += f" = {match['value']}" if match["value"] else ""
     return html + escape(message[end:])
+
+
+def as_plain_text(notice: Notice) -> Notice:
+    """For a download's header, which the page's script shows."""
+    return Notice(notice.code, in_page_words(notice.message).striptags())

@@ -119,6 +119,32 @@ def test_a_refused_job_keeps_what_was_typed(client, with_ids, name, typed, words
     assert answer.text.count(f'id="{name}"') == 1
 
 
+@pytest.mark.parametrize(
+    ("form", "name"),
+    [
+        ({"weight_column": "1"}, "weight_column"),
+        ({"holdout_fraction": "0.2", "holdout_dataset_id": "other"}, "holdout_fraction"),
+        ({"holdout_dataset_id": "gone"}, "holdout_dataset_id"),
+        ({"decision.top": "10", "decision.threshold": "0.3"}, "decision.top"),
+        ({"decision.top": "110%"}, "decision.top"),
+        ({"max_features": "0.5"}, "max_features"),
+        ({"validation": "time"}, "time_column"),
+        ({"task": "regression"}, "task"),
+        ({"alias": "two words"}, "alias"),
+    ],
+)
+def test_a_refused_job_has_its_field_beside_the_message(client, with_ids, form, name):
+    answer = client.post(f"/datasets/{with_ids['id']}", data={"target": "3"} | form)
+    assert answer.text.index(f'id="{name}"') < answer.text.index('id="target"')
+    message = re.search("Training did not start</h2>(.*?)</p>", answer.text, re.S)[1]
+    assert "_" not in message and "`" not in message
+
+
+def test_an_unknown_category_column_has_its_field_beside_the_message(client):
+    answer = client.post("/", files={"file": "x,y\n1,2\n"}, data={"categorical": "z"})
+    assert answer.text.index('id="categorical"') < answer.text.index("<details")
+
+
 def test_a_refused_upload_offers_the_option_that_settles_it(client):
     file = {"file": ("prices.csv", "é,y\n1,a\n2,b\n".encode("cp1252"))}
     answer = client.post("/", files=file, data={"missing": "-999\r\n-1"})
@@ -136,6 +162,11 @@ def test_a_scored_files_warnings_are_shown_before_its_download(client, classifie
     assert client.post(path, files=clean).text.startswith("prediction,")
     assert "tin" in words_of(client.post(path, files=odd))
     assert client.post(path, files=odd, data={"despite_warnings": "on"}).text.startswith("predict")
+    titled = {"file": ("new.csv", "Export\ntenure,plan\n3,gold\n")}
+    warnings = client.post(path, files=titled, data={"despite_warnings": "on"}).headers[
+        "x-warnings"
+    ]
+    assert "Header row" in warnings and "header_row" not in warnings
     short = {"file": ("new.csv", "tenure\n3\n")}
     assert "The model needs 'plan'" in words_of(client.post(path, files=short), 422)
 

@@ -47,8 +47,20 @@ def test_a_chart_is_drawn_and_shown_or_else_refused_and_left_out(client, models,
         else:
             refused(answer, 404 if name in ("sweep", "variance", "backtest") else 422, name)
     report = client.get(f"/models/{model['id']}").text
-    needless = "confusion-matrix" if kind == "200 classes" else "mistakes"
-    assert set(re.findall(r"/plots/([\w-]+)\.svg", report)) == CHARTS[kind] - {needless}
+    needless = {"confusion-matrix" if kind == "200 classes" else "mistakes"}
+    needless |= {"oob-curve"} if kind == "blend" else set()
+    assert set(re.findall(r"/plots/([\w-]+)\.svg", report)) == CHARTS[kind] - needless
+
+
+def test_a_released_model_has_its_pages(client, request):
+    for file in (request.config.rootpath / "tests/golden/models").glob("v1_*.forest"):
+        model = ok(client.post("/v1/models/import", content=file.read_bytes()), 201)
+        path = f"/models/{model['id']}"
+        assert "guessing" in words_of(client.get(path))
+        assert "Predicted" in words_of(client.post(f"{path}/predict"))
+        assert "Share of the rise in error" in texts_of(plot(client, model, "importances"))
+        ok(client.put(f"/v1/aliases/{file.stem}", json={"model_id": model["id"]}))
+        assert "served" in words_of(client.get(f"/aliases/{file.stem}")).lower()
 
 
 def test_names_appear_as_typed(client, models):

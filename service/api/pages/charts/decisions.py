@@ -5,7 +5,7 @@ import numpy as np
 from service.api.pages.charts.canvas import BLUE, FAINT, GREEN, INK, ORANGE, PAPER, Canvas
 from service.api.pages.charts.quality import positive_name
 from service.api.pages.report import THRESHOLDS_PLOT, Report
-from service.api.pages.spelling import percent, score
+from service.api.pages.spelling import number, percent
 
 
 def thresholds(
@@ -28,7 +28,7 @@ def thresholds(
     axes.axvline(point.flagged_share, color=INK, linewidth=1.2)
     axes.set(xlim=(0, 1), ylim=(0, 1))
     canvas.show_percent("xy")
-    at = f"{percent(point.flagged_share)} at a threshold of {score(point.threshold)}"
+    at = f"{percent(point.flagged_share)} at a threshold of {number(point.threshold, 3)}"
     canvas.name_axes(f"Rows flagged\n{at}")
     canvas.add_legend(entries)
     canvas.pin_across(*THRESHOLDS_PLOT)
@@ -55,7 +55,7 @@ def _mark_own(canvas: Canvas, report: Report, across: str, up: str) -> None:
     point = report.point_at(report.threshold)
     place = np.array([getattr(point, across), getattr(point, up)], float)
     (mark,) = canvas.axes.plot(*place, "o", color=ORANGE, mec=PAPER, ms=9, clip_on=False)
-    canvas.add_legend([(mark, f"The model's threshold, {score(report.threshold)}")])
+    canvas.add_legend([(mark, f"The model's threshold, {number(report.threshold, 3)}")])
     canvas.axes.set(xlim=(0, 1), ylim=(0, 1))
     canvas.show_percent("xy")
 

@@ -1,11 +1,11 @@
 """Trying a model on one row, or on a file."""
 
+import json
 import shlex
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import orjson
 from fastapi import Request, Response
 
 from service.api.backend import Backend, UsingBackend
@@ -15,6 +15,7 @@ from service.api.pages import fields
 from service.api.pages.fields import Field
 from service.api.pages.forms import Form, validated
 from service.api.pages.labels import identifiers_of
+from service.api.pages.messages import as_plain_text
 from service.api.pages.rendering import page_router
 from service.api.pages.routes.models import model_page
 from service.api.pages.row_form import RowForm
@@ -58,12 +59,13 @@ async def predict_row(backend: UsingBackend, request: Request, id: str) -> Respo
     return await _row_page(backend, served, row_form, form)
 
 
-async def _ask(backend: Backend, served: Served, asked: dict[str, Any]) -> tuple[Prediction, bytes]:
+async def _ask(backend: Backend, served: Served, asked: dict[str, Any]) -> tuple[Prediction, str]:
     """The answer and its request, with reasons if the model can give them within the limits."""
 
-    async def send(values: dict[str, Any]) -> tuple[Prediction, bytes]:
-        body = orjson.dumps(values)
-        return Prediction.model_validate_json(await predict_json(backend, served.id, body)), body
+    async def send(values: dict[str, Any]) -> tuple[Prediction, str]:
+        body = json.dumps(values, ensure_ascii=False)
+        answer = await predict_json(backend, served.id, body.encode())
+        return Prediction.model_validate_json(answer), body
 
     if _gives_reasons(served.model):
         with suppress(TooLarge):
@@ -75,14 +77,14 @@ def _gives_reasons(model: Model) -> bool:
     return not count_members(model.summary.params, "linear")
 
 
-def _curl(request: Request, path: str, body: bytes) -> str:
+def _curl(request: Request, path: str, body: str) -> str:
     # Only the browser knows the scheme and the host that a proxy is reached by.
     origin = request.headers.get("origin") or f"{request.url.scheme}://{request.url.netloc}"
     url = origin + request.scope["backend"].settings.root_path + path
     lines = [f"curl {shlex.quote(url)}", "-H 'Content-Type: application/json'"]
     if "authorization" in request.headers:
         lines.append('-H "Authorization: Bearer $KEY"')
-    return " \\\n  ".join([*lines, f"-d {shlex.quote(body.decode())}"])
+    return " \\\n  ".join([*lines, f"-d {shlex.quote(body)}"])
 
 
 async def _row_page(
@@ -118,7 +120,8 @@ async def predict_upload(backend: UsingBackend, request: Request, id: str) -> Re
             download = await score_file(backend, served, upload, options, identifiers)
         # A browser shows nothing of a download's headers, so warnings need a page first.
         if not download.warnings or form.get(DESPITE_WARNINGS):
-            return download_response(request, download)
+            worded = list(map(as_plain_text, download.warnings))
+            return download_response(request, replace(download, warnings=worded))
         await backend.pools.spool.run(download.file.close)
         warnings = download.warnings
     return await _file_page(backend, served, form, warnings)
