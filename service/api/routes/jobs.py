@@ -77,7 +77,7 @@ async def submit_job(
         # Before the checks: the first job's dataset may be gone by now.
         if idempotency_key and (first := jobs.with_key(idempotency_key)):
             return first
-        holdout_id = request.holdout_dataset_id
+        holdout_id, dataset = request.holdout_dataset_id, None
         try:
             dataset = open_table(backend, request.dataset_id)
             holdout = None if holdout_id is None else open_table(backend, holdout_id)
@@ -87,7 +87,8 @@ async def submit_job(
             return jobs.add(wanted, idempotency_key)
         except NotFound as error:
             # The route exists; it is the request that names something which does not.
-            raise InvalidInput(error.code, error.detail) from None
+            field = "holdout_dataset_id" if holdout_id and dataset is not None else "dataset_id"
+            raise InvalidInput(error.code, error.detail, field) from None
 
     job = _job(backend, await backend.pools.storage.run(submit))
     if job.request.model_dump() != request.model_dump():
