@@ -152,7 +152,9 @@ def counting_cost(client: Client, problem: Problem) -> tuple[float, float]:
     client.train(**equal_job(problem, client.upload(problem.train)), alias="live")
     rows = problem.test.select(problem.features).head(1).to_dicts()
     with tempfile.TemporaryDirectory() as folder:
-        request = 1 / max(requests_a_second(client, PREDICT, rows, Path(folder)) for _ in range(2))
+        request = 1 / max(
+            requests_a_second(client, PREDICT, {"rows": rows}, Path(folder)) for _ in range(2)
+        )
     model = load_model(client.get("/v1/models/live/export").content, Settings())
     matrix, traffic = model.encoder.encode_rows(rows).matrix, Backend(Settings()).traffic
     count = partial(traffic.count, "live", Served("", model), matrix, model.predict(matrix), {})

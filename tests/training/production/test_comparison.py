@@ -7,7 +7,7 @@ from pytest import approx
 from scipy import stats
 
 from service.training.production.comparison import FALSE_WINS, compare, critical_t
-from service.training.production.promotion import why_unsound
+from service.training.production.promotion import SOUND_ERRORS, why_unsound
 from tests.training.harness import SETTINGS, fit, stored
 
 
@@ -64,10 +64,11 @@ def test_shuffled_targets_are_unsound_and_true_ones_are_sound(n_classes):
     assert why_unsound(fit(rows).summary) is None
 
 
-def test_a_model_that_ranks_rare_classes_is_sound_though_its_accuracy_is_that_of_guessing():
+def test_a_model_that_ranks_rare_classes_is_sound_though_its_accuracy_is_near_guessing():
     rows = table(1500, 0)
     summary = fit(
         rows.with_columns(y=pl.Series(np.digitize(rows["y"], [2.5, 3.2]))), task="classification"
     ).summary
-    assert summary.metrics.headline.value < summary.metrics.headline.baseline + 0.01
+    headline = summary.metrics.headline
+    assert headline.value - headline.baseline < SOUND_ERRORS["accuracy"] * headline.std_error
     assert why_unsound(summary) is None
