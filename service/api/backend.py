@@ -9,6 +9,7 @@ from fastapi import Depends, Request
 from starlette.types import Scope
 
 from service.api.access_log import AccessLog
+from service.api.batching import Batcher
 from service.api.job_watch import JobWatch
 from service.api.metrics import Telemetry
 from service.api.model_cache import ModelCache
@@ -25,6 +26,7 @@ class Backend:
         self.pools = ThreadPools(settings)
         self.metrics = Telemetry()
         self.models = ModelCache(self.store, self.pools, self.metrics, settings)
+        self.batcher = Batcher()
         self.job_watch = JobWatch(self.store, self.pools.database)
         self.traffic = Traffic(self.store, self.pools.database, self.metrics)
         self._access_log = AccessLog()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
+from weakref import WeakKeyDictionary
 
 import orjson
 
@@ -44,8 +45,14 @@ def text_values(texts: Sequence[object] | None) -> int:
     return max(map(len, map(orjson.dumps, texts))) // BYTES_PER_VALUE if texts else 0
 
 
+_prediction_costs: WeakKeyDictionary[Model, RowCost] = WeakKeyDictionary()
+
+
 def prediction_cost(model: Model) -> RowCost:
-    return RowCost(model.work(1) * SECONDS_PER_WALK, n_outputs(model) + text_values(model.classes))
+    if (cost := _prediction_costs.get(model)) is None:
+        values = n_outputs(model) + text_values(model.classes)
+        cost = _prediction_costs[model] = RowCost(model.work(1) * SECONDS_PER_WALK, values)
+    return cost
 
 
 def with_reasons(cost: RowCost, model: Model, n_reasons: int | None, n_rows: int) -> RowCost:
@@ -65,11 +72,12 @@ def check_explanation(model: Model, n_rows: int, settings: Settings) -> float:
     return seconds
 
 
-def check_json_rows(model: Model, n_rows: int, cost: RowCost, settings: Settings) -> None:
-    """A short request can stand for a huge matrix, a huge answer or hours of work."""
+def check_json_rows(model: Model, n_rows: int, cost: RowCost, settings: Settings) -> float:
+    """A short request can stand for a huge matrix, answer or job. Returns its CPU time."""
     check_answer_size(n_rows, cost.values, settings)
     _check_decoded("These rows", n_rows, model.encoder.width, settings)
-    afford(cost.seconds_for(n_rows), n_rows)
+    afford(seconds := cost.seconds_for(n_rows), n_rows)
+    return seconds
 
 
 def check_file_rows(n_rows: int, cost: RowCost, settings: Settings) -> None:

@@ -21,12 +21,13 @@ from service.model.explanation import Reasons, reasons_for
 from service.model.model import Model
 from service.settings import MIB, Settings
 from service.tabular.encoding.batches import encode_file
+from service.tabular.encoding.encoder import Encoded
 from service.tabular.options import ReadOptions
 from service.threads import blocks, on_threads
 
 # Up to here a request is answered on the event loop, where it takes less than a hop to a thread.
 INLINE_BYTES = 16 * 1024
-INLINE_SECONDS = 60e-6
+INLINE_SECONDS = 150e-6
 # Past this, starting threads costs less than they save.
 SPLIT_SECONDS = 0.5e-3
 # Past this, a request is long enough to hold up the predictions behind it.
@@ -55,38 +56,30 @@ class Asked(Protocol):
     def reasons(self) -> int | None: ...
 
 
-class Predicted(NamedTuple):
+class Scored(NamedTuple):
+    """A request's rows, and the model's outputs for them."""
+
+    encoded: Encoded
     outputs: np.ndarray
-    intervals: np.ndarray | None = None
-    reasons: Reasons | None = None
 
 
-def predict(model: Model, matrix: np.ndarray, asked: Asked | None, threads: int) -> Predicted:
-    outputs = model.predict(matrix, threads)
-    if asked is None:
-        return Predicted(outputs)
+def extras(
+    model: Model, matrix: np.ndarray, outputs: np.ndarray, asked: Asked, threads: int
+) -> tuple[np.ndarray | None, Reasons | None]:
+    """The intervals and the reasons, if they are asked for."""
     model.check_threshold(asked.threshold)
     intervals = reasons = None
     if asked.interval is not None:
         intervals = model.intervals(matrix, outputs, asked.interval, threads)
     if asked.reasons:
         reasons = reasons_for(model, matrix, outputs, asked.reasons, threads)
-    return Predicted(outputs, intervals, reasons)
+    return intervals, reasons
 
 
-def serve_rows(
-    traffic: Traffic,
-    name: str,
-    served: Served,
-    request: RowsRequest,
-    asked: Asked | None,
-    threads: int,
-) -> tuple[np.ndarray, Predicted, list[Notice]]:
-    """Encodes, predicts and counts a request's rows. `name` is the alias or id that was called."""
-    matrix, warnings = encoded = request.encode(served.model.encoder)
-    predicted = predict(served.model, matrix, asked, threads)
-    warnings = warnings + traffic.count(name, served, matrix, predicted.outputs, encoded.unseen)
-    return matrix, predicted, warnings
+def count_served(traffic: Traffic, name: str, served: Served, scored: Scored) -> list[Notice]:
+    """Returns all warnings about the rows. `name` is the alias or id that was called."""
+    encoded, outputs = scored
+    return encoded.warnings + traffic.count(name, served, encoded.matrix, outputs, encoded.unseen)
 
 
 async def answer_json(
@@ -94,32 +87,45 @@ async def answer_json(
     served: Served,
     body: Body,
     shape: type[Shape],
-    answer: Callable[[Served, Shape, int], dict[str, Any]],
+    answer: Callable[[Served, Shape, Scored, int], dict[str, Any]],
 ) -> bytes:
-    """Parses the body and calls `answer(served, request, threads)`.
+    """Parses the body, predicts its rows, and calls `answer(served, request, scored, threads)`.
 
     The body's size and then its rows decide where: on the event loop, in the prediction pool, or
-    with the analyses.
+    with the analyses. Each place parses again, which costs far less than the work passed on.
     """
-    settings, pools = backend.settings, backend.pools
+    settings, pools, model = backend.settings, backend.pools, served.model
+    if len(body) <= INLINE_BYTES:
+        request, seconds = _admitted(model, body, shape, settings)
+        if seconds <= INLINE_SECONDS:
+            encoded = request.encode(model.encoder)
+            scored = Scored(encoded, await backend.batcher.predict(model, encoded.matrix))
+            return dump_json(answer(served, request, scored, 1))
 
     def answer_within(most_seconds: float, may_split: bool) -> bytes:
-        """Nothing if it is too much work; the next place parses again, which costs far less."""
-        request = parse_json(body, shape, settings)
-        n_rows, cost = request.n_rows, request.row_cost(served.model)
-        request.check_limits(served.model, settings)
-        check_json_rows(served.model, n_rows, cost, settings)
-        seconds = cost.seconds_for(n_rows)
+        """Nothing if it is too much work."""
+        request, seconds = _admitted(model, body, shape, settings)
         if seconds > most_seconds:
             return b""
         threads = settings.threads if may_split and seconds > SPLIT_SECONDS else 1
-        return dump_json(answer(served, request, threads))
+        encoded = request.encode(model.encoder)
+        scored = Scored(encoded, model.predict(encoded.matrix, threads))
+        return dump_json(answer(served, request, scored, threads))
 
-    done = answer_within(INLINE_SECONDS, False) if len(body) <= INLINE_BYTES else b""
-    if not done and len(body) <= HEAVY_BYTES:
+    done = b""
+    if len(body) <= HEAVY_BYTES:
         # Under load the requests themselves keep the cores busy.
         done = await pools.prediction.run(answer_within, HEAVY_SECONDS, pools.prediction.is_idle)
     return done or await pools.analysis.run(answer_within, math.inf, True)
+
+
+def _admitted(
+    model: Model, body: Body, shape: type[Shape], settings: Settings
+) -> tuple[Shape, float]:
+    """The request if it is within the limits, and the CPU time that it should take."""
+    request = parse_json(body, shape, settings)
+    request.check_limits(model, settings)
+    return request, check_json_rows(model, request.n_rows, request.row_cost(model), settings)
 
 
 def dump_json(value: Any) -> bytes:
@@ -180,7 +186,8 @@ def predict_table(
 
     def score(piece: tuple[np.ndarray, pl.DataFrame]) -> tuple[pl.DataFrame, np.ndarray]:
         matrix, kept = piece
-        outputs, intervals, reasons = predict(model, matrix, asked, settings.threads)
+        outputs = model.predict(matrix, settings.threads)
+        intervals, reasons = extras(model, matrix, outputs, asked, settings.threads)
         table = model.table(outputs, intervals, asked.threshold)
         if reasons is not None:
             table = table.hstack(

@@ -160,6 +160,7 @@ def _inference(
     request_id: str,
     served: Served,
     request: InferenceRequest,
+    scored: prediction.Scored,
     threads: int,
 ) -> dict[str, Any]:
     model_id, model = served
@@ -169,9 +170,7 @@ def _inference(
         raise InvalidInput(
             "not_for_regression", "A regression has no 'predict_proba'. Ask for 'predict'."
         )
-    _, (outputs, _, _), warnings = prediction.serve_rows(
-        traffic, name, served, request, None, threads
-    )
+    outputs, warnings = scored.outputs, prediction.count_served(traffic, name, served, scored)
     for output in wanted:
         data = model.labels(outputs) if output == "predict" else outputs.ravel()
         tensors[output]["data"] = prediction.json_list(data)

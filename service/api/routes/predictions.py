@@ -73,6 +73,7 @@ def _prediction(
     has_full_access: bool,
     served: Served,
     request: PredictRequest,
+    scored: prediction.Scored,
     threads: int,
 ) -> dict[str, Any]:
     if request.members and not has_full_access:
@@ -84,15 +85,14 @@ def _prediction(
         )
     model_id, model = served
     width = n_outputs(model)
-    matrix, (outputs, intervals, reasons), warnings = prediction.serve_rows(
-        traffic, name, served, request, request, threads
-    )
+    matrix, outputs = scored.encoded.matrix, scored.outputs
+    intervals, reasons = prediction.extras(model, matrix, outputs, request, threads)
     answer = {
         "model_id": model_id,
         "predictions": json_list(model.labels(outputs, request.threshold)),
         "classes": model.classes,
         "probabilities": None if model.classes is None else json_list(outputs, width),
-        "warnings": warnings,
+        "warnings": prediction.count_served(traffic, name, served, scored),
     }
     if intervals is not None:
         answer["intervals"] = json_list(intervals, 2)
