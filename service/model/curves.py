@@ -7,7 +7,7 @@ import numpy as np
 from service.errors import InvalidInput
 from service.forest.binning import N_QUANTILES
 from service.forest.forest import Forest
-from service.model.calendar import CYCLES, CalendarPart
+from service.model.calendar import CYCLES, DAY, CalendarPart
 from service.model.ensemble import OfTrees
 from service.model.explanation import forests_of
 from service.model.model import Model
@@ -16,6 +16,7 @@ from service.model.reports import Label, MemberCurves, PartialDependence
 from service.tabular.names import Names, listed, quoted
 
 MOST_GRID_LEVELS, MOST_TRIED_LEVELS, MOST_CURVES = 250, 620, 100
+FEWEST_CYCLES = 8
 
 
 class Grid(NamedTuple):
@@ -60,7 +61,16 @@ def grid_of(model: Model, name: str, part: CalendarPart | None = None) -> Grid:
         else:
             whole = spec.integral or spec.kind == "text"
             places = with_rare_values(places, trees[0].forest, int(own[0]), whole)
-    return Grid(column, places)
+    return Grid(column, in_phase(places, calendar_parts(model, column)))
+
+
+def in_phase(moments: np.ndarray, parts: list[CalendarPart]) -> np.ndarray:
+    """At one time of the week or day, so that a curve along a date does not zigzag with them."""
+    cycles: dict[CalendarPart, int] = {"weekday": 7 * DAY, "time_of_day": DAY}
+    for part, length in cycles.items():
+        if part in parts and np.ptp(moments) > FEWEST_CYCLES * length:
+            return np.unique(moments[0] + (moments - moments[0]) // length * length)
+    return moments
 
 
 def calendar_parts(model: Model, column: int) -> list[CalendarPart]:
@@ -113,7 +123,7 @@ def rows_along(model: Model, grid: Grid) -> np.ndarray:
 def partial_dependence(
     model: Model, name: str, part: CalendarPart | None = None
 ) -> PartialDependence:
-    """Along a date, its calendar parts move with it. Along one part, the rest are averaged over."""
+    """Along a date, its day of the year moves with it, and shorter cycles are averaged over."""
     forests_of(model, "Partial dependence")
     grid, features = grid_of(model, name, part), model.features
     moving = np.flatnonzero((features.columns == grid.column) & ~features.are_words)
@@ -121,6 +131,8 @@ def partial_dependence(
         moving = moving[[features.parts.get(feature) == part for feature in moving.tolist()]]
         values = grid.places[:, None]
     else:
+        slow = [features.parts.get(feature) in (None, "day_of_year") for feature in moving.tolist()]
+        moving = moving[slow]
         values = features.expand(rows_along(model, grid))[:][:, moving]
     spec = model.schema.columns[grid.column]
     votes = model.ensemble.mean(lambda members: members.mean_along(moving, values))

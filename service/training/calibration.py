@@ -14,8 +14,8 @@ from service.model.output import (
 from service.model.params import Decision, ModelParams
 from service.training.assessment.class_scores import LEAST_PROBABILITY
 from service.training.assessment.ranking import flagged_by, ranking_of
-from service.training.assessment.scores import outputs_of
-from service.training.examples import Examples, normalised
+from service.training.assessment.scores import Predicted, outputs_of
+from service.training.examples import normalised
 from service.training.fitting import FitContext
 
 # On noise the best slope is 0 or less, which would erase or reverse the ranking.
@@ -30,15 +30,17 @@ def fit_output(
     context: FitContext,
     params: ModelParams,
     decision: Decision | None,
-    votes: VoteSums,
-    examples: Examples,
+    predicted: Predicted,
 ) -> Output:
+    votes, examples, periods = predicted
     n_classes, weights = context.target.n_classes, examples.weights * (votes.counts > 0)
     output = Output(n_classes=n_classes, positive=context.positive)
     # Class weights and hard votes depart from true probabilities on purpose.
     asked = params.calibration == "auto" and params.class_weight is None and params.voting == "soft"
     if n_classes and asked and weights.any():
-        calibration = fit_calibration(votes, examples.targets, weights, n_classes)
+        calibration = fit_calibration(
+            votes, examples.targets, weights, n_classes, periods is not None
+        )
         output = output.model_copy(update={"calibration": calibration})
     if decision is not None:
         threshold = threshold_for(decision, output, votes, examples.targets, weights)
@@ -63,7 +65,7 @@ def threshold_for(
 
 
 def fit_calibration(
-    votes: VoteSums, labels: np.ndarray, weights: np.ndarray, n_classes: int
+    votes: VoteSums, labels: np.ndarray, weights: np.ndarray, n_classes: int, drifting: bool
 ) -> Calibration | None:
     """By maximum likelihood. None unless it clearly beats the votes as they are."""
     rows = np.flatnonzero(weights)
@@ -75,6 +77,8 @@ def fit_calibration(
     if np.count_nonzero(np.bincount(labels)) < 2:
         return None
     slope, intercepts = likeliest_line(log_odds(shares), labels, weights, n_classes)
+    if drifting:
+        intercepts = neutral_intercepts(slope * log_odds(shares), shares, weights, n_classes)
     calibration = Calibration(slope=slope, intercepts=intercepts.clip(-100, 100).tolist())
 
     def log_likelihood(probabilities: np.ndarray) -> float:
@@ -84,6 +88,24 @@ def fit_calibration(
     fitted = probabilities_of(calibration.scores(shares), n_classes)
     gain = log_likelihood(fitted) - log_likelihood(shares)
     return calibration if gain > LEAST_GAIN + n_classes / 2 else None
+
+
+def neutral_intercepts(
+    scores: np.ndarray, shares: np.ndarray, weights: np.ndarray, n_classes: int
+) -> np.ndarray:
+    """Those that leave each class's mean probability as the votes have it.
+
+    In a backtest, the votes' bias is how the class shares drifted in a few periods. The model has
+    since seen those periods, and the next may drift the other way.
+    """
+    wanted = np.average(shares, 0, weights).clip(1e-4, 1 - 1e-4)
+    intercepts = np.zeros(scores.shape[1])
+    for _ in range(MOST_STEPS):
+        found = np.average(probabilities_of(scores + intercepts, n_classes), 0, weights)
+        intercepts += np.log(wanted / found)
+        if n_classes == 2:
+            intercepts -= np.log((1 - wanted) / (1 - found))
+    return intercepts
 
 
 def likeliest_line(

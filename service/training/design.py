@@ -12,7 +12,7 @@ from service.training.candidates import has_trees
 from service.training.dated.backtest import Timeline
 from service.training.dated.choices import Choice, TimePilots
 from service.training.examples import Examples, recency_of
-from service.training.feature_choice import offered_features, useful_features
+from service.training.feature_choice import Usefulness, offered_features, usefulness
 from service.training.fitting import FitContext, Fitter
 from service.training.planning import Plan, Prepared, check_rows
 from service.training.request import JobSpec
@@ -34,23 +34,31 @@ def design_job(context: FitContext, request: JobSpec, plan: Plan, prepared: Prep
     texts = [i for i, column in enumerate(schema.columns) if column.kind == "text"]
     texts = texts if request.features is None and any_trees else []
 
-    def start(by_time: bool) -> tuple[Fitter, Choice]:
+    def start(by_time: bool) -> tuple[Fitter, Usefulness]:
         training, holdout = prepared.split(request, by_time)
         check_rows(request, plan, prepared, training, holdout, context.settings)
-        fitter = Fitter(context, offered, training, holdout)
-        return fitter, Choice(useful_features(fitter, texts, seed))
+        fitter, everything = (
+            Fitter(context, offered, training, holdout),
+            np.ones(len(offered), bool),
+        )
+        return fitter, usefulness(fitter, texts, seed) if any_trees else Usefulness(
+            everything, everything
+        )
 
     leads = request.leading == "time"
-    fitter, choice = start(leads)
-    timeline, warnings = None, []
+    fitter, found = start(leads)
+    timeline, choice, warnings = None, Choice(found.useful), []
     if spec is not None and (periods := prepared.periods(request, fitter.examples)):
         pilots, node_size = TimePilots(fitter, periods, seed), None
-        if request.leading != "oob" and pilots.later_rows_are_worse(choice):
+        holding = choice if request.leading == "oob" else pilots.choice_that_holds(found)
+        if holding is not None:
+            choice = holding
+        else:
             warnings.append(time_ordered(spec.name, request))
             if request.holdout_fraction is not None and not leads:
-                fitter, choice = start(by_time=True)
+                fitter, found = start(by_time=True)
                 periods = prepared.periods(request, fitter.examples, required=True)
-                pilots = TimePilots(fitter, periods, seed)
+                pilots, choice = TimePilots(fitter, periods, seed), Choice(found.useful)
             leads = True
         if leads and any_trees:
             choice, node_size = pilots.best_choice(choice)

@@ -1,9 +1,11 @@
 """Which calendar parts, times and texts a model uses: those that OOB rows show to be of use."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from service.model.calendar import CYCLES, CalendarPart
-from service.model.features import Features
+from service.model.features import AS_IT_IS, Features
 from service.tabular.encoding.schema import Schema
 from service.training.examples import normalised
 from service.training.fitting import Fitter
@@ -11,8 +13,8 @@ from service.training.learners import tree
 from service.training.pilots import default_params, grow_pilots
 
 N_PILOTS, PILOT_NODE_SIZE = 20, 8
-# In standard errors over the pilots. They share their rows, so chance alone often reaches 2.
-LEAST_EVIDENCE = 3
+# In standard errors over the pilots. They share their rows, so chance alone can reach 5.
+LEAST_FOR_TIME, LEAST_FOR_PART, LEAST_FOR_TEXT, BEYOND_DOUBT = 0, 3, 4.5, 9
 MOST_FEATURES = 65_535
 # A column tells the time if its correlation with the time column is above this.
 IN_STEP, IN_STEP_ROWS = 0.95, 2_000
@@ -38,34 +40,45 @@ def offered_features(schema: Schema, matrix: np.ndarray) -> Features:
     return features.only(kept)
 
 
-def useful_features(fitter: Fitter, optional_texts: list[int], seed: int) -> np.ndarray:
-    """A mask without the calendar parts, raw times and those text columns that add nothing.
+class Usefulness(NamedTuple):
+    """Masks of the features."""
+
+    useful: np.ndarray
+    beyond_doubt: np.ndarray
+
+
+def usefulness(fitter: Fitter, optional_texts: list[int], seed: int) -> Usefulness:
+    """Of the calendar parts, the raw time and those text columns. The rest always count as useful.
 
     A raw time that is only noise does harm: every later row falls past its last split.
     """
     features = fitter.features
     # Each is shuffled as one group of features. Group 0 is all that stays in any case.
     groups = np.zeros(len(features), np.int64)
-    singles = np.isin(features.columns, clock_columns(fitter, "datetime"))
+    singles = np.isin(features.columns, clock_columns(fitter))
     singles[list(features.parts)] = True
     groups[singles] = 1 + np.arange(singles.sum())
     for group, column in enumerate(optional_texts, 1 + singles.sum()):
         groups[features.columns == column] = group
     kept = np.ones(len(features), np.bool_)
     if not groups.any() or groups.min() == groups.max():
-        return kept
+        return Usefulness(kept, kept)
     data = fitter.data_for(normalised(fitter.examples.weights))
     params = default_params(fitter, data, kept, PILOT_NODE_SIZE, seed)
     pilots = grow_pilots(fitter, data, params, range(N_PILOTS), np.zeros(0, np.int32))
     rises = np.array([tree.loss_rises(fitter, pilot.member, groups) for pilot in pilots])
     rises /= np.abs(rises).max() or 1
-    useful = rises.mean(axis=0) * N_PILOTS**0.5 > LEAST_EVIDENCE * rises.std(axis=0, ddof=1)
-    useful[0] = True
-    return useful[groups] if useful[groups].any() else kept
+    errors = rises.std(axis=0, ddof=1) / N_PILOTS**0.5
+    evidence = np.append(np.inf, (rises.mean(axis=0) / np.maximum(errors, 1e-12))[1:])[groups]
+    bars = np.where(features.transforms == AS_IT_IS, LEAST_FOR_TIME, LEAST_FOR_PART)
+    useful = evidence > np.where(singles, bars, LEAST_FOR_TEXT)
+    useful = useful if useful.any() else kept
+    sure = useful & (~singles | (evidence > BEYOND_DOUBT))
+    return Usefulness(useful, sure if sure.any() else useful)
 
 
-def clock_columns(fitter: Fitter, *kinds: str) -> list[int]:
-    """The dates and numbers, or those of some kinds, that move with the time column."""
+def clock_columns(fitter: Fitter) -> list[int]:
+    """The dates and numbers that move with the time column."""
     matrix, times = fitter.examples.matrix, fitter.examples.times
     if times is None:
         return []
@@ -73,8 +86,7 @@ def clock_columns(fitter: Fitter, *kinds: str) -> list[int]:
     return [
         column
         for column, spec in enumerate(fitter.features.schema.columns)
-        if spec.kind in (kinds or ("datetime", "numeric"))
-        and in_step(matrix[rows, column], times[rows])
+        if spec.kind in ("datetime", "numeric") and in_step(matrix[rows, column], times[rows])
     ]
 
 

@@ -92,8 +92,8 @@ class Selection:
             for each in zip(*((fit.oob, fit.backtest, fit.holdout) for fit in fits), strict=True)
         )
         assert oob is not None
-        votes, rows, _ = later if later and self.source == "backtest" else oob
-        output = fit_output(fitter.context, params, self.decision, votes, rows)
+        leading = later if later and self.source == "backtest" else oob
+        output = fit_output(fitter.context, params, self.decision, leading)
         return Fit(params, members, output, self.source, oob, later, holdout, {}, blend)
 
     def fit_in_stages(self, params: ModelParams, sizes: set[int]) -> Iterator[Fit]:
@@ -116,8 +116,7 @@ class Selection:
             if (size := len(members)) in sizes:
                 stage = params.model_copy(update={"n_estimators": size})
                 later = self.backtest(stage) if self.source == "backtest" else None
-                votes, rows, _ = later or oob
-                output = fit_output(fitter.context, stage, self.decision, votes, rows)
+                output = fit_output(fitter.context, stage, self.decision, later or oob)
                 yield Fit(
                     stage, members.copy(), output, self.source, oob, later, holdout, curve.copy()
                 )

@@ -49,6 +49,8 @@ def test_a_stored_database_still_serves_and_trains(revision, database_url, proce
         assert found["predictions"] == pytest.approx(answer["predictions"])
         if answer.get("probabilities"):
             np.testing.assert_allclose(found["probabilities"], answer["probabilities"])
+        for route in ("", "/importances", "/importances?method=impurity", "/oob-curve"):
+            assert body(user.client.get(f"/v1/models/{name}{route}"))
     history = body(user.client.get("/v1/aliases/live"))["history"]
     assert [move["model_id"] for move in history] == expected["history"]
     rows = body(user.client.get(f"/v1/datasets/{expected['dataset_id']}/rows?limit=3"))["rows"]

@@ -21,3 +21,12 @@ def test_a_stored_model_file_still_gives_its_answers(name, version):
     for key, values in expected.items():
         assert np.ravel(answers[key]).tolist() == pytest.approx(np.ravel(values).tolist(), abs=1e-9)
     exercise(model, model.encoder.encode_rows(rows).matrix)
+
+
+def test_a_model_of_format_1_keeps_the_meaning_of_its_reports():
+    model = load_model((FOLDER / "v1_two_classes.forest").read_bytes(), SETTINGS)
+    summary, importances = model.summary, model.details.permutation.importances
+    assert (summary.positive_class, summary.threshold) == (summary.classes[1], 0.5)
+    assert (summary.calibrated, summary.params.calibration) == (False, "none")
+    assert summary.metrics.headline.source == "oob"
+    assert sum(each.share for each in importances) == pytest.approx(1)

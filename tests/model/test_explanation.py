@@ -128,3 +128,34 @@ def test_a_tree_reads_as_an_outline_down_to_the_depth_asked_for():
     assert readable_tree(model, 0, 2).nodes[1].rule.startswith("age <= 30")
     with pytest.raises(NotFound):
         readable_tree(model, 1, 1)
+
+
+@pytest.mark.parametrize("n_stores", [300, 1500])
+def test_partial_dependence_shows_the_few_levels_that_matter(n_stores):
+    random = np.random.default_rng(0)
+    store, large = random.integers(0, n_stores, 20 * n_stores), [17, 141, 263]
+    sales = 100 * (1 + 9 * np.isin(store, large)) + random.normal(0, 10, len(store))
+    model = fit({"store": [f"s{code}" for code in store], "y": sales}, n_estimators=12).model
+    found = partial_dependence(model, "store")
+    highest = np.argsort(np.ravel(found.values))[-3:]
+    assert {found.grid[place] for place in highest} == {f"s{code}" for code in large}
+
+
+def test_partial_dependence_reaches_the_rare_values_of_a_column_of_zeros():
+    random = np.random.default_rng(0)
+    overdue = random.exponential(500, 10_000) * (random.random(10_000) < 0.01)
+    y = random.random(10_000) < np.where(overdue > 0, 0.9, 0.02)
+    model = fit({"overdue": overdue, "x": random.random(10_000), "y": y}, n_estimators=30).model
+    found = partial_dependence(model, "overdue")
+    chances = np.array(found.values)[:, 1]
+    assert found.grid[0] == 0 and len(found.grid) > 5
+    assert chances[0] < 0.05 and np.median(chances[1:]) > 0.6
+
+
+def test_importances_give_shares_and_say_what_they_measure():
+    details = fit(mixed_table(400), n_estimators=30).details
+    for found in (details.permutation, details.impurity):
+        gains = np.array([max(each.importance, 0) for each in found.importances])
+        assert [each.share for each in found.importances] == approx(gains / gains.sum())
+    assert "one member's" in details.permutation.model_dump()["measure"]
+    assert [each.code for each in details.impurity.warnings] == ["impurity_bias"]

@@ -179,3 +179,15 @@ def test_null_params_are_the_defaults_and_a_bad_alias_is_explained():
     assert JobRequest.model_validate(job | {"params": None}).params == Params()
     with pytest.raises(ValueError, match="letters, digits"):
         JobRequest.model_validate(job | {"alias": "my model"})
+
+
+def test_a_job_that_clearly_cannot_finish_is_refused():
+    table, grid = signal_table(2000), {"random_state": list(range(500))}
+    error = refusal(table, n_estimators=10_000, grid=grid, cv_folds=100)
+    assert (error.code, error.fields) == (
+        "job_too_long",
+        ("params.n_estimators", "grid", "cv_folds"),
+    )
+    hasty = Settings(threads=1, max_job_seconds=0.1)
+    assert "FOREST_MAX_JOB_SECONDS" in refusal(table, settings=hasty, n_estimators=10_000).detail
+    assert fit(table, settings=hasty, n_estimators=10).metrics.oob

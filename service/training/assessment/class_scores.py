@@ -157,6 +157,9 @@ class ClassScorer(Scorer):
     def threshold_counts(self) -> ThresholdCounts | None:
         if self.ranking is None:
             return None
+        lighter = min(self.ranking.hits[-1], self.ranking.false_alarms[-1])
+        if not lighter * self.examples.weight_scale:  # too light to count in the user's units
+            return None
         every = flagged_by(self.ranking, [], every_score=True)
         by_share = every.thresholds[every.nearest_share(ROUND_SHARES)].tolist()
         own = self.output.shown_threshold or 0.0

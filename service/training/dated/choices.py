@@ -3,6 +3,7 @@
 Pilot forests answer both, on the rows as they are already binned.
 """
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from service.forest.votes import VoteSums
 from service.model.features import AS_IT_IS, TRANSFORM_OF_PART
 from service.training.dated.time_column import Split
 from service.training.examples import normalised, recency_of, shuffled_units
-from service.training.feature_choice import clock_columns
+from service.training.feature_choice import Usefulness, clock_columns
 from service.training.fitting import Fitter
 from service.training.pilots import MOST_PILOT_ROWS, default_params, grow_pilots, sample_ratio
 
@@ -21,6 +22,8 @@ CONTROL_DRAW = 4
 # Later rows count as worse if their loss is higher by this share, and by this many standard
 # errors. A Brier score is mostly noise that no model removes, so it moves less.
 LEAST_RISE, LEAST_RISE_FOR_CLASSES, LEAST_EVIDENCE = 0.1, 0.05, 3
+# A few periods' losses are mostly luck, so the raw time stays unless it costs this factor.
+WITHOUT_TIME = 1.15
 # As a share of the table's span.
 HALF_LIFE = 1 / 16
 
@@ -28,6 +31,10 @@ HALF_LIFE = 1 / 16
 class Choice(NamedTuple):
     kept: np.ndarray  # a mask of the features
     half_life: float | None = None  # in the times' own units
+
+    @property
+    def key(self) -> Hashable:
+        return self.kept.tobytes(), self.half_life
 
 
 class TimePilots:
@@ -40,7 +47,7 @@ class TimePilots:
             Split(periods[run[0]].training, np.any([periods[i].test for i in run], axis=0))
             for run in runs
         ]
-        self.latest: tuple[Choice, SizeErrors] | None = None
+        self.first: tuple[Hashable, SizeErrors] | None = None
 
     def errors(self, splits: list[Split], choice: Choice) -> SizeErrors:
         """Of the splits' test rows, at any node size."""
@@ -59,13 +66,28 @@ class TimePilots:
         return SizeErrors(data._replace(weights=tested), params.tree_params, grown, fitter.threads)
 
     def forward_errors(self, choice: Choice) -> SizeErrors:
-        if self.latest is None or self.latest[0] is not choice:
-            self.latest = choice, self.errors(self.splits, choice)
-        return self.latest[1]
+        """The first choice asked about is where `best_choice` starts, so its pilots are kept."""
+        if self.first is not None and self.first[0] == choice.key:
+            return self.first[1]
+        errors = self.errors(self.splits, choice)
+        self.first = self.first or (choice.key, errors)
+        return errors
 
     def best_size(self, errors: SizeErrors) -> int:
         n_sampled = self.splits[0].training.sum() * sample_ratio(self.fitter)
         return errors.best_size(DEFAULT_MEMBERS, int(n_sampled))
+
+    def choice_that_holds(self, found: Usefulness) -> Choice | None:
+        """Features with which later rows are predicted as well as OOB rows are, if there are any.
+
+        A feature of the time that passed as useful by chance can itself make later rows worse.
+        """
+        masks = [found.useful] + [found.beyond_doubt] * bool(
+            (found.useful ^ found.beyond_doubt).any()
+        )
+        return next(
+            (each for each in map(Choice, masks) if not self.later_rows_are_worse(each)), None
+        )
 
     def later_rows_are_worse(self, choice: Choice) -> bool:
         """Beside a control: as many trees, on as many rows, that are drawn from all times."""
@@ -111,15 +133,14 @@ class TimePilots:
         """The features and the fading that predict later rows best, and their node size."""
         raw, yearly, monthly = self.clock_features()
         half_life = HALF_LIFE * float(np.nanmax(self.times) - np.nanmin(self.times))
-        tried: dict[tuple[bytes, float | None], tuple[float, int, Choice]] = {}
+        tried: dict[Hashable, tuple[float, int, Choice]] = {}
 
         def attempt(kept: np.ndarray, half_life: float | None = None) -> None:
-            key = kept.tobytes(), half_life
-            if kept.any() and key not in tried:
-                is_start = key == (start.kept.tobytes(), None)
-                errors = self.forward_errors(start if is_start else Choice(kept, half_life))
+            if kept.any() and (choice := Choice(kept, half_life)).key not in tried:
+                errors = self.forward_errors(choice)
                 endless, variance = errors.terms[size := self.best_size(errors)]
-                tried[key] = endless + variance / DEFAULT_MEMBERS, size, Choice(kept, half_life)
+                penalty = WITHOUT_TIME if (start.kept & raw & ~kept).any() else 1
+                tried[choice.key] = penalty * (endless + variance / DEFAULT_MEMBERS), size, choice
 
         def best() -> tuple[float, int, Choice]:
             return min(tried.values(), key=lambda trial: trial[0])

@@ -7,7 +7,7 @@ from pytest import approx
 
 from service.errors import InvalidInput
 from service.model.file.onnx_export import to_onnx
-from tests.training.harness import fit, mixed_table, repeated, stored
+from tests.training.harness import fit, mixed_table, repeated, signal_table, stored
 
 
 def onnx_input(column):
@@ -100,3 +100,37 @@ def test_columns_may_be_empty_or_named_like_the_graphs_own_values():
     assert_agreement(fit(table, n_estimators=5), table)
     with pytest.raises(InvalidInput, match="Rename 'predictions'"):
         to_onnx(fit(table.rename({"_0": "predictions"}), n_estimators=1).model)
+
+
+def test_calendar_parts_are_computed_in_the_graph():
+    hours = np.random.default_rng(0).integers(-20_000, 40_000, 4_000)
+    moment = pl.Series("moment", np.datetime64("1970-01-01", "us") + hours * 3_600_000_000)
+    parts = (
+        moment.dt.hour() > 11,
+        moment.dt.weekday() > 5,
+        moment.dt.day() > 20,
+        moment.dt.month() > 9,
+    )
+    table = pl.DataFrame(
+        [moment.scatter([0, 5], None), (sum(part.cast(int) for part in parts) + 0.5).alias("y")]
+    )
+    outcome = fit(table, task="regression", n_estimators=8)
+    assert len(outcome.model.features.parts) == 4
+    assert_agreement(outcome, table.with_columns(pl.col("moment").dt.offset_by("131y")))
+    assert_agreement(outcome, table)
+
+
+@pytest.mark.parametrize(
+    ("n_classes", "fields"),
+    [
+        (4, {}),
+        (2, {"decision": {"top": 0.2}}),
+        (2, {"decision": {"threshold": 0.3}, "positive_class": "class 0"}),
+        (2, {"decision": {"threshold": 0.1}, "positive_class": "class 0", "voting": "hard"}),
+    ],
+)
+def test_the_calibration_and_the_threshold_are_in_the_graph(n_classes, fields):
+    table, test = (signal_table(1500, n_classes, seed, noise=0.05) for seed in (0, 1))
+    outcome = fit(table, n_estimators=30, max_features=1, **fields)
+    assert outcome.summary.calibrated == ("voting" not in fields)
+    assert_agreement(outcome, test)
