@@ -11,6 +11,7 @@ BENCHMARKS = {
     "upload": "files of each format, beside a bare read",
     "explaining": "SHAP values and partial dependence, beside shap and scikit-learn",
     "quality": "test scores at default settings, and the coverage of intervals",
+    "boosting": "preset best, beside the defaults of CatBoost, LightGBM and XGBoost",
     "dated": "scores and intervals on later rows, beside LightGBM with calendar columns",
     "decisions": "calibration, thresholds by cost and share, and reasons beside shap",
     "words": "free text, beside scikit-learn's TF-IDF with a forest",
@@ -19,6 +20,7 @@ BENCHMARKS = {
     "soak": "many jobs under random kills",
 }
 SPEED = (
+    "boosting",
     "dated",
     "decisions",
     "words",

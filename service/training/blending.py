@@ -15,7 +15,9 @@ LEAST_WEIGHT = 0.05
 MOST_STEPS = 12
 
 
-def blend_weights(parts: list[Predicted], priors: np.ndarray, n_classes: int) -> np.ndarray:
+def blend_weights(
+    parts: list[Predicted], priors: np.ndarray, discounts: np.ndarray, n_classes: int
+) -> np.ndarray:
     """Weights that sum to 1, and are 0 for a part that adds nothing. They maximise the likelihood.
 
     The votes for classes are taken as they will be once calibrated: a forest's are too timid, and
@@ -58,6 +60,7 @@ def blend_weights(parts: list[Predicted], priors: np.ndarray, n_classes: int) ->
         slope = float(np.clip(slope + step[-1], slope / 2, min(2 * slope, STEEPEST_SLOPE)))
         if np.abs(step[:-1]).max() < 0.005 and abs(step[-1]) < 0.05:
             break
+    shares = shares * discounts / (shares * discounts).sum()
     # Whole hundredths read well, and hide rounding that differs between processors.
     shares = np.round(shares * (shares >= LEAST_WEIGHT), 2)
     return shares / shares.sum()

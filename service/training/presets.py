@@ -12,6 +12,7 @@ KEPT_PARAMS = ("class_weight", "calibration", "random_state")
 class Recipe(NamedTuple):
     params: ModelParams
     prior: float  # its share of the blend, where the rows say little
+    discount: float = 1.0  # multiplies the weight that the OOB rows give it
 
 
 def best_recipes(asked: ModelParams, n_rows: int, n_features: int, n_classes: int) -> list[Recipe]:
@@ -28,14 +29,14 @@ def best_recipes(asked: ModelParams, n_rows: int, n_features: int, n_classes: in
         "alpha": asked.alpha,
     }
 
-    def recipe(prior: float, **values: Any) -> Recipe:
-        return Recipe(ModelParams(**common | values), prior)
+    def recipe(prior: float, discount: float = 1.0, **values: Any) -> Recipe:
+        return Recipe(ModelParams(**common | values), prior, discount)
 
     # Boosting is slow to tell many classes apart, so a multiclass forest earns more time.
     forest_rows = 8_000_000 if n_classes > 2 else 2_000_000
     n_trees = min(max(forest_rows // n_rows, 24), 200)
     share = round(min(forest_rows / (n_trees * n_rows), 0.8), 4)
-    forest = {"n_estimators": n_trees, "bootstrap": False, "max_samples": share}
+    forest: dict[str, Any] = {"n_estimators": n_trees, "bootstrap": False, "max_samples": share}
     if n_classes:
         forest |= {
             "random_cuts": 1,
@@ -44,15 +45,19 @@ def best_recipes(asked: ModelParams, n_rows: int, n_features: int, n_classes: in
     else:
         forest |= {"max_samples": min(share, 0.6), "min_samples_split": 5}
     n_chains = 10 if n_rows <= 2_000 else 6 if n_rows <= 30_000 else 4 if n_rows <= 300_000 else 2
-    chains = {"learners": ["boosted"], "n_estimators": n_chains}
+    chains: dict[str, Any] = {"learners": ["boosted"], "n_estimators": n_chains}
     n_rounds = min(3_600 // n_chains, 800)
-    rate = 0.1 if n_rows <= 300_000 else 0.15
     recipes = [
-        recipe(0.2, **forest),
-        recipe(0.55, **chains, max_depth=6, learning_rate=rate, max_rounds=n_rounds),
+        # Out of bag a row gets one chain, not their mean, which flatters a regression forest.
+        recipe(0.2, 1.0 if n_classes else 0.6, **forest),
+        recipe(0.55, **chains, max_depth=6, max_rounds=n_rounds),
     ]
     if n_rows <= 30_000:
-        shallow = {"max_depth": 3, "random_cuts": 1, "max_features": -(-2 * n_drawn // 3)}
+        shallow: dict[str, Any] = {
+            "max_depth": 3,
+            "random_cuts": 1,
+            "max_features": -(-2 * n_drawn // 3),
+        }
         recipes.append(
             recipe(0.25, **chains, **shallow, learning_rate=0.2, max_rounds=n_rounds // 2)
         )

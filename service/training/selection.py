@@ -66,9 +66,11 @@ class Selection:
         fitter, classes = self.fitter, self.fitter.context.target.classes
         n_features = draw_of(fitter.features).n_features
         recipes = best_recipes(asked, fitter.examples.n_rows, n_features, fitter.n_classes)
-        fits = [self.fit_one(recipe.params) for recipe in recipes]
-        priors = np.array([recipe.prior for recipe in recipes])
-        weights = blend_weights([fit.leading for fit in fits], priors, fitter.n_classes)
+        # A node size that a backtest has found stands for the forest's own.
+        found = {"min_samples_split": "auto"} if self.node_sizes.chosen else {}
+        fits = [self.fit_one(recipe.params.model_copy(update=found)) for recipe in recipes]
+        priors, discounts = np.array([(each.prior, each.discount) for each in recipes]).T
+        weights = blend_weights([fit.leading for fit in fits], priors, discounts, fitter.n_classes)
         fits, weights = list(compress(fits, weights)), weights[weights > 0]
         blend = []
         for fit, weight in zip(fits, weights, strict=True):

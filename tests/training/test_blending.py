@@ -26,7 +26,7 @@ def test_the_weights_are_those_that_made_the_target_and_noise_gets_none(n_classe
     blank = dict.fromkeys(Examples._fields)
     examples = Examples(**blank | {"targets": targets, "weights": np.ones(n_rows)})
     parts = [Predicted(VoteSums(2 * own, np.full(n_rows, 2)), examples) for own in votes]
-    weights = blend_weights(parts, np.ones(3), n_classes)
+    weights = blend_weights(parts, np.ones(3), np.ones(3), n_classes)
     assert weights == approx([0.7, 0.3, 0], abs=0.04) and weights[2] == 0
 
 

@@ -55,6 +55,10 @@ def test_the_study_guide(run_page):
     assert bagged == approx(once, rel=0.2) and min(spread[[0, -1]]) > spread[10:-10].max()
     assert found["errors"]["tree"][1] < 0.7 * found["errors"]["tree"][0]
 
+    full, shallow, boosted = found["parts"].values()
+    assert full[1] < full[0] / 4 and shallow[0] < full[0] / 4
+    assert boosted[2] < 0.9 * shallow[2] and full[2] < 0.9 * shallow[2]
+
     studies = list(found["studies"].values())
     assert (np.diff([each["correlation"] for each in studies]) > 0).all()
     assert (np.diff([each["bias_squared_plus_noise"] for each in studies]) < 0).all()

@@ -22,8 +22,8 @@ from service.training.fitting import Fitter, Member, MemberResult, check_model_s
 
 # In rows of average weight: the L2 penalty on a leaf's step, and the least that a leaf may hold.
 L2, LEAST_LEAF = 3.0, 2.0
-# A row of a class counts for its curvature, which is about this.
-TYPICAL_CURVATURE = 0.15
+# With classes a row counts for its curvature: about this over their number, up to ten.
+TYPICAL_CURVATURE = 0.3
 # Each tree is grown from this share of its chain's rows, and from a smaller one past so many rows.
 ROW_SHARE, MANY_ROWS = 0.4, 25_000
 # Permutation importance tries the chains on this many rows in all.
@@ -71,8 +71,8 @@ def fit(fitter: Fitter, params: ModelParams, indexes: list[int]) -> Iterator[Mem
 
 
 def chain_params_of(fitter: Fitter, params: ModelParams) -> ChainParams:
-    unit = TYPICAL_CURVATURE if fitter.n_classes else 1.0
-    share = ROW_SHARE * min(MANY_ROWS / fitter.examples.n_rows, 1) ** 0.4
+    unit = TYPICAL_CURVATURE / min(fitter.n_classes, 10) if fitter.n_classes else 1.0
+    share = ROW_SHARE * min(MANY_ROWS / fitter.examples.n_rows, 1) ** 0.3
     tree_params = fitter.tree_params(params)
     tree_params = tree_params._replace(
         criterion=SQUARED_ERROR,
