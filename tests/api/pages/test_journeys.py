@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from tests.api.calls import customers, ok, predict, train, upload
 from tests.api.pages.browsing import PHONE, field, follow, id_in, open_training_form, press
-from tests.api.pages.reading import plot, texts_of
+from tests.api.pages.reading import plot, texts_of, words_of
 from tests.api.pages.tables import payments, sales
 
 
@@ -72,6 +72,14 @@ def test_a_dated_table_says_that_the_backtest_leads_and_why(service, client, vis
     expect(page.get_by_alt_text("by the weekday of day")).to_be_visible()
     by_weekday = plot(client, model, "partial-dependence", feature="day", part="weekday")
     assert {"Mon", "Sat"} <= set(texts_of(by_weekday))
+
+
+def test_a_holdout_that_disagrees_leads_the_report(client, dataset):
+    shuffled = upload(client, customers().with_columns(pl.col("spend").shuffle(1)).write_csv())
+    model = train(client, dataset, "spend", holdout_dataset_id=shuffled["id"])
+    words = words_of(client.get(f"/models/{model['id']}"))
+    assert f"R², holdout {model['metrics']['holdout']['r2']:.3f}" in words
+    assert "The holdout leads" in words and "Better than guessing" not in words
 
 
 def test_a_model_that_flags_nobody_gets_a_threshold(service, client, visit, fraud):
