@@ -13,8 +13,8 @@ from tests.api.pages.firefox import firefox
 
 # What is typed, and what the page then says: the number in its curl command, or a refusal.
 NUMBERS = {
-    "29,85": '"tenure":29.85',
-    "1.889,50": '"tenure":1889.5',
+    "29,85": '"tenure": 29.85',
+    "1.889,50": '"tenure": 1889.5',
     "1O5": "has '1O5'",
     "1,500": "Write 1500 or 1.5000",
 }
