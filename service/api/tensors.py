@@ -114,7 +114,10 @@ class InferenceRequest(RowsRequest):
                     f"has shape {tensor['shape']}. Send one tensor of shape [n] or [n, 1] per "
                     f"column, all with the same number of rows, or a single one of [n, {width}].",
                 )
-            columns[tensor["name"]] = _values(tensor)
+            data = tensor["data"]
+            is_plain = len(data) == n_rows and type(data[0]) is not list
+            is_plain = is_plain and "parameters" not in tensor
+            columns[tensor["name"]] = data if is_plain else _values(tensor)
         if len(columns) < len(self.inputs):
             raise InvalidInput(
                 "invalid_tensor", "Two inputs have the same name. Give each column once."

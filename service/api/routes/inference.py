@@ -165,23 +165,25 @@ def _inference(
 ) -> dict[str, Any]:
     model_id, model = served
     tensors = describe_outputs(model, request.n_rows)
-    wanted = dict.fromkeys(output.name for output in request.outputs or ()) or tensors
-    if not wanted.keys() <= tensors.keys():
-        raise InvalidInput(
-            "not_for_regression", "A regression has no 'predict_proba'. Ask for 'predict'."
-        )
+    if request.outputs:
+        if any(output.name not in tensors for output in request.outputs):
+            raise InvalidInput(
+                "not_for_regression", "A regression has no 'predict_proba'. Ask for 'predict'."
+            )
+        tensors = {output.name: tensors[output.name] for output in request.outputs}
     outputs, warnings = scored.outputs, prediction.count_served(traffic, name, served, scored)
-    for output in wanted:
-        data = model.labels(outputs) if output == "predict" else outputs.ravel()
-        tensors[output]["data"] = prediction.json_list(data)
-    if tensors["predict"]["datatype"] == "BYTES":
-        # Tells MLServer's codecs to decode text.
-        tensors["predict"]["parameters"] = {"content_type": "str"}
+    if labels := tensors.get("predict"):
+        labels["data"] = prediction.json_list(model.labels(outputs))
+        if labels["datatype"] == "BYTES":
+            # Tells MLServer's codecs to decode text.
+            labels["parameters"] = {"content_type": "str"}
+    if shares := tensors.get("predict_proba"):
+        shares["data"] = prediction.json_list(outputs.ravel())
     answer: dict[str, Any] = {
         "model_name": name,
         "model_version": model_id,
         "id": request_id if request.id is None else request.id,
-        "outputs": [tensors[output] for output in wanted],
+        "outputs": [*tensors.values()],
     }
     if warnings:
         # A parameter's value cannot be a list.
