@@ -59,10 +59,12 @@ class AccessLog:
     def _write(self) -> None:
         lines = [self._pending.popleft() for _ in range(len(self._pending))]
         # A pipe keeps a write whole up to 4 kB, and other processes write to the same one.
-        for first in range(0, len(lines), 16):
+        # A file keeps any write whole, and each write takes the interpreter's lock from requests.
+        step = MOST_PENDING_LINES if sys.stderr.seekable() else 16
+        for first in range(0, len(lines), step):
             with suppress(OSError):
-                sys.stderr.write(b"".join(lines[first : first + 16]).decode())
-                sys.stderr.flush()
+                sys.stderr.buffer.write(b"".join(lines[first : first + step]))
+                sys.stderr.buffer.flush()
 
 
 def log_failure(event: str, error: BaseException, **fields: str) -> None:
