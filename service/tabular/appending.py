@@ -36,13 +36,9 @@ def appended_table(
 ) -> Table:
     """The file is read with the table's types and options, except for those set in `options`."""
     options = _inherited(stored, options)
+    old = list(map(Typed, stored.select().frame, stored.columns))
     new = read_table(
-        content,
-        options,
-        settings,
-        content_type=content_type,
-        filename=filename,
-        like=stored.columns,
+        content, options, settings, content_type=content_type, filename=filename, like=old
     )
     size = stored.size_bytes + Source(content).size
     check_cells(stored.n_rows + new.n_rows, len(stored.columns), size, settings)
@@ -57,8 +53,8 @@ def appended_table(
     inference = Inference(options, row_place)
     new_series = new.frame.get_columns()
     typed = [
-        _joined(Typed(series, column), Typed(new_series[p], new.columns[p]), inference, conventions)
-        for series, column, p in zip(stored.select().frame, stored.columns, positions, strict=True)
+        _joined(first, Typed(new_series[p], new.columns[p]), inference, conventions)
+        for first, p in zip(old, positions, strict=True)
     ]
     return replace(
         new,

@@ -9,7 +9,6 @@ import polars as pl
 from service.errors import InvalidInput, Notice
 from service.settings import Settings
 from service.tabular.cells import Block, Grid, Place, mostly_distinct, row_place
-from service.tabular.columns import Column
 from service.tabular.formats.delimited import delimited_grid
 from service.tabular.formats.detection import find_format, no_rows
 from service.tabular.formats.json_rows import json_grid
@@ -44,7 +43,7 @@ def read_table(
     *,
     content_type: str | None = None,
     filename: str | None = None,
-    like: Sequence[Column] = (),
+    like: Sequence[Typed] = (),
 ) -> Table:
     """A column with the name of one in `like` is read as that kind, where it can be."""
     source = Source(content)
@@ -76,7 +75,7 @@ def read_table(
 
 
 class _Reader:
-    def __init__(self, options: ReadOptions, like: Sequence[Column], threads: int) -> None:
+    def __init__(self, options: ReadOptions, like: Sequence[Typed], threads: int) -> None:
         self.options, self.like, self.threads = options, like, threads
 
     def _draft(self, cells: list[str], place: Place, warnings: list[Notice]) -> Draft:
@@ -90,10 +89,10 @@ class _Reader:
                 "delimiter",
             )
         known = Names(names)
-        found = ((known.find(column.name), column) for column in self.like if column.n_distinct)
-        expected = {position: column for position, column in found if position is not None}
+        found = ((known.find(t.column.name), t) for t in self.like if t.column.n_distinct)
+        expected = {position: typed for position, typed in found if position is not None}
         categorical = {known.require(name, "categorical") for name in options.categorical}
-        categorical |= {p for p, like in expected.items() if like.kind in ("categorical", "text")}
+        categorical |= {p for p, t in expected.items() if t.column.kind in ("categorical", "text")}
         return Draft(
             names,
             {position for position, cell in enumerate(cells) if not tidy(cell)},

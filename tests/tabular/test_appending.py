@@ -51,3 +51,8 @@ def test_options_are_inherited_unless_given(append, files):
 def test_rows_that_do_not_fit_are_refused(append, second, words):
     with pytest.raises(InvalidInput, match=words):
         append("n,d,b / 1,2024-01-01,true", second)
+
+
+def test_a_level_of_the_dataset_is_not_missing_in_the_new_rows(append):
+    table = append("n,region,ok / 1,NA,yes / 2,Asia,no", "n,region,ok / NA,NA,NA / 4,Asia,no")
+    assert table.rows(2, 1) == [{"n": None, "region": "NA", "ok": None}]

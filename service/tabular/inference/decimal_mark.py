@@ -23,14 +23,15 @@ def is_usual(mark: DecimalMark, delimiter: str | None) -> bool:
 def is_decisive(texts: pl.Series, share: float, delimiter: str | None) -> bool:
     """Whether a column's cells that fit only one mark may decide it for other columns too.
 
-    `share` is their part of the column. A few odd cells may not, nor lists of answers like `1,3`.
+    `share` is their part of the column. A few odd cells may not, nor lists of answers like `1,3`
+    and `3,1`, in which none comes twice.
     """
     texts = texts.unique()
     if delimiter == ";" and share >= 0.5:
         return True
     pairs = texts.str.extract_groups("^([1-9][0-9]?),([1-9][0-9]?)$").struct.unnest()
     first, second = (part.cast(pl.Int8) for part in pairs)
-    are_lists = (first < second).fill_null(False).all()
+    are_lists = (first != second).fill_null(False).all()
     return not are_lists and (share >= 0.5 or len(texts) >= _MANY_VALUES)
 
 

@@ -7,7 +7,6 @@ import polars as pl
 
 from service.errors import Notice
 from service.tabular.cells import Dictionary, Place
-from service.tabular.columns import Column
 from service.tabular.inference.decimal_mark import decimal_mark
 from service.tabular.inference.kinds import Inference
 from service.tabular.inference.levels import drop_placeholders, levels, prose
@@ -17,6 +16,7 @@ from service.tabular.inference.survey import TextColumn, survey
 from service.tabular.names import quoted
 from service.tabular.options import DecimalMark, ReadOptions
 from service.tabular.parsing.missing import Missing, is_placeholder
+from service.tabular.parsing.series import as_texts
 from service.tabular.parsing.vocabulary import Vocabulary
 from service.threads import for_each
 
@@ -32,7 +32,7 @@ class Draft:
     warnings: list[Notice]
     categorical: set[int]
     # The columns of the dataset that these rows are added to.
-    expected: dict[int, Column]
+    expected: dict[int, Typed]
     threads: int
     dictionary: Dictionary = field(default_factory=Dictionary)
     codes: dict[int, np.ndarray] = field(default_factory=dict)
@@ -68,7 +68,8 @@ def _type_texts(draft: Draft, inference: Inference) -> None:
     others: dict[int, TextColumn] = {}
 
     def judge(position: int) -> None:
-        name, expected = draft.names[position], draft.expected.get(position)
+        name = draft.names[position]
+        expected = draft.expected[position].column if position in draft.expected else None
         if shared is not None and position in draft.codes:
             column = survey(name, shared, draft.codes.pop(position))
         else:
@@ -94,7 +95,11 @@ def _type_texts(draft: Draft, inference: Inference) -> None:
 
     def as_levels(position: int) -> None:
         column = others.pop(position)
-        drop_placeholders(inference, column, spellings)
+        own = spellings
+        if spellings and position in draft.expected:
+            # What is a level in the dataset stays one.
+            own = spellings - set(as_texts(draft.expected[position].series.alias("").unique()))
+        drop_placeholders(inference, column, own)
         typed = None
         if position not in draft.categorical and not (typed := prose(inference, column)):
             warn_of_lost_order(inference, column)

@@ -11,15 +11,16 @@ _ID_WORDS = {"id", "uid", "uuid", "guid", "pk", "idx", "key", "rowid", "rownames
 # These also begin or end the names of quantities: `num_rooms`, `price_index`, `page_number`.
 _COUNTER_WORDS = {"no", "nr", "num", "number", "code", "identifier", "serial", "ref"}
 _WHOLE_NAMES = {"index", "row", "record", "obs", "instant", "sno", "level0"}
-# A name in one case has no word breaks. `customerid` is an id unless it is a word itself, and
-# `ordernum` only because of what it counts: `aluminum` is not.
+# A name in one case has no word breaks. `customerid` and `ordernum` are ids unless they are words
+# themselves, as `aluminum` is. Too many words end in `no`, so that depends on what it counts.
 _RUN_TOGETHER = re.compile(
-    "[a-z]*id|(account|acct|case|client|cust|customer|emp|employee|id|invoice|item|loan|member"
-    "|order|part|patient|phone|policy|record|ref|row|seq|serial|student|ticket)(no|num|number)"
+    "[a-z]*(id|num|number)|(account|acct|case|client|cust|customer|emp|employee|id|invoice|item"
+    "|loan|member|order|part|patient|phone|policy|record|ref|row|seq|serial|student|ticket)no"
 )
 _ORDINARY_WORDS = re.compile(
     ".*(aid|acid|valid|liquid|fluid|solid|lipid|rapid|grid|brid|oid|bid|mid|covid|rigid)"
-    "|arid|kid|lid|orchid|skid|squid|vivid"
+    "|arid|kid|lid|orchid|skid|squid|vivid|(.*per)?annum|.*wavenumber"
+    "|.*(alumi|duode|jeju|lantha|molybde|plati)num|laudanum|magnum|plenum|sphagnum|sternum"
 )
 # In fewer rows than this, any column may be distinct by chance.
 _ENOUGH_ROWS = 20

@@ -66,6 +66,12 @@ def levels(inference: Inference, column: TextColumn, quietly: bool = False) -> T
     return level_column(column.name, names, counts, codes)
 
 
+def _are_initials(texts: pl.Series) -> bool:
+    """Case tells grades `A` and `a` apart, but not the answers `Y` and `y`, or `F` and `f`."""
+    sexes = len(texts) <= 4 and set(texts.str.to_lowercase()) == {"f", "m"}
+    return sexes or bool(texts.str.contains(_INITIALS).all())
+
+
 def _leaders(
     inference: Inference, column: TextColumn, used: np.ndarray, counts: np.ndarray, quietly: bool
 ) -> np.ndarray | None:
@@ -84,8 +90,7 @@ def _leaders(
     differing = np.flatnonzero(pl.Series(likeness[example]).is_duplicated().to_numpy())
     groups = defaultdict(list)
     case_sensitive = inference.options.case_sensitive
-    # Case tells grades `A` and `a` apart, but not the answers `Y` and `y`.
-    fold = not case_sensitive and column.texts(column.used).str.contains(_INITIALS).all()
+    fold = not case_sensitive and _are_initials(column.texts(column.used))
     for code, text in zip(differing.tolist(), texts[at(differing)], strict=True):
         key = text.lower() if fold else merge_key(text, case_sensitive)
         groups[key].append((-totals[code], text, code))

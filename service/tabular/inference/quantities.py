@@ -36,7 +36,11 @@ def unit_of(texts: pl.Series) -> str | None:
     suffix = texts.head(1).str.extract(SUFFIXED)[0]
     if suffix and (texts.str.extract(SUFFIXED).fill_null("") == suffix).all():
         return None if suffix in MULTIPLIERS else str(suffix)
-    return DURATION if texts.str.contains(SPELLED_DURATION).all() else None
+    if not texts.str.contains(SPELLED_DURATION).all():
+        return None
+    # Beside days alone, `3m` may be months.
+    unclear = texts.str.contains(r"(?i)m(?:[^a-z]|$)").any()
+    return None if unclear and not texts.str.contains("(?i)[0-9] ?[hs]").any() else DURATION
 
 
 def quantities(inference: Inference, column: TextColumn) -> TextColumn | None:

@@ -212,14 +212,20 @@ class _Head:
             return False
         named = np.flatnonzero(self.is_word[row])
         below = {c: Counter(cells[c] for cells in self.rows[last + 1 :] if cells[c]) for c in named}
-        if not len(named) or any(self.rows[row][column] in below[column] for column in named):
+        if not len(named) or "".join(self.rows[row]).strip("-+: ") == "":
+            return False  # An underline is skipped.
+        new = [column for column in named if self.rows[row][column] not in below[column]]
+        closed = sum(2 <= len(below[column]) <= below[column].total() / 2 for column in new)
+        # A survey's second header is empty above the respondent's id. It repeats the answer of
+        # each check box, but `Response` is no answer.
+        ids = (~self.is_value[last + 1 :]).sum(axis=0) == 0
+        if closed and ids[0] and not self.rows[row][0] and not ids[named].any():
+            return True
+        if len(new) < len(named):
             return False
-        if "".join(self.rows[row]).strip("-+: ") == "":
-            return False  # An underline, which is skipped.
         values = (self.is_value[last + 1 :].sum(axis=0) > 0) & (
             self.is_word[last + 1 :].sum(axis=0) == 0
         )
-        closed = sum(2 <= len(counts) <= counts.total() / 2 for counts in below.values())
         if values[named].any():
             return len(named) >= 2 or (named[0] > 0 and values.sum() >= 2)
         # Without numbers to go by, it takes several columns of a few recurring answers.

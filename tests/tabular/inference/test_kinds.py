@@ -161,6 +161,8 @@ def test_columns_of_mostly_distinct_text_follow_the_same_rules(read):
         ("ID", "c{}", 5, True),
         *((name, "{}", 30, False) for name in ["x", "paid", "num_rooms", "price_index"]),
         *((name, "{}", 30, False) for name in ["salary_per_annum", "aluminum", "plasmid"]),
+        *((name, "{}", 30, False) for name in ["PLATINUM", "payperannum", "wavenumber"]),
+        *((name, "{}", 30, True) for name in ["docnum", "SAMPLENUM", "eventnumber"]),
         ("id", "{}.5", 30, False),
         ("id", "7", 30, False),
         ("", "2024-01-01 00:{:02}", 30, False),
@@ -194,6 +196,7 @@ def test_numbers_that_one_word_makes_text_are_named(read, n_rows, tenths):
     [
         'income,picked / "$30,000",1 / "$31,000","1,3" / "$32,000",2',
         'income,picked / "30,000","2,4" / "31,000","1,3"',
+        'income,picked / "$30,000","3,1" / "$31,000","1,3" / "$32,000",2',
         "income;picked / 30,000;1 / 31,000;1,3 / 32,000;2",
         "income;section / 30.000;1 / 31.000;1.3 / 32.000;2",
     ],

@@ -20,6 +20,8 @@ from service.tabular.table import StoredTable
         ("x,y / NA,NA / 2,EMEA / 3,APAC", ["NA", "EMEA", "APAC"]),
         ("x,y / 1,NA / 2,no / 3,yes", ["NA", "no", "yes"]),
         ('"x","y" / "a,b",NA / c,DE', ["NA", "DE"]),
+        ("x,y / 1,M / 2,m / 3,M / 4,F", ["M", "M", "M", "F"]),
+        ("x,y / 1,M / 2,m / 3,M", ["M", "m", "M"]),
         ("x,y / 1,Y / 2,y / 3,N / 4,n / 5,Y / 6,n", ["Y", "Y", "n", "n", "Y", "n"]),
     ],
 )

@@ -99,3 +99,8 @@ def test_a_stored_model_keeps_its_reading_of_percentages(encoder_for, score):
     stored = schema.model_dump(exclude={"conventions": {"version"}})
     matrix, warnings, _ = score(Encoder(schema.model_validate(stored)), percent_workbook([0.07]))
     assert (matrix[0, 0], warnings) == (0.07, [])
+
+
+@pytest.mark.parametrize("cells", [["10d", "3m", "6m"], ["30D", "1M", "12M"]])
+def test_months_beside_days_are_not_minutes(columns, cells):
+    assert columns(one_column(cells))["x"] == cells

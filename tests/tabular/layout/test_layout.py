@@ -174,6 +174,9 @@ def test_a_comma_in_every_line_may_be_punctuation(columns, mark):
         ("id,smoker,sex / ,Response,Response", 1),
         ('id,smoker,sex / Your number,"Do you\nsmoke?",Your sex / {a},{b},{c}', 2),
         ("id,smoker,sex / count,,word", 1),
+        ("id,smoker,sex / ,Response,", 1),
+        ("id,smoker,sex / ,Response,Open-Ended Response", 1),
+        ("id,smoker,male / ,Response,M", 1),
     ],
 )
 def test_more_header_rows_are_refused_until_skipped(
