@@ -26,12 +26,14 @@ from service.tabular.encoding.schema import Schema
 from service.tabular.names import listed, quoted
 from service.threads import blocks, for_each
 
-SAMPLE_ROWS = 1_000
+# Edges are placed by a sample of rows: about this many values, within these bounds.
+SAMPLE_VALUES, FEWEST_SAMPLE_ROWS, MOST_SAMPLE_ROWS = 2_000_000, 250, 1_000
 VALUES_PER_TASK = 1 << 19
 # The last rows of any counts: see `count_rows`.
 HISTOGRAM, SUMS, SQUARES = -3, -2, -1
 STORED_EDGES = slice(FAR_LOW, FAR_HIGH)
-BINS = slice(FIRST_BIN, HIGH)
+BINS, CUTS = slice(FIRST_BIN, HIGH), slice(FIRST_BIN, HIGH - 1)
+PROBABILITY_STEPS = 20
 # The only slots that training rows fall in.
 STORED_SLOTS = [*range(FIRST_BIN, HIGH), MISSING]
 # A value is wild if it is this many times as far past the training range as the fence is.
@@ -73,9 +75,11 @@ def measure_histograms(
     counts = np.zeros((n_columns + 3, N_SLOTS))
     no_alarms = np.zeros(counts.shape, np.uint8)
 
+    n_sampled = min(max(SAMPLE_VALUES // n_columns, FEWEST_SAMPLE_ROWS), MOST_SAMPLE_ROWS)
+
     def measure(columns: slice) -> None:
         block, own = matrix[:, columns], edges[columns]
-        find_edges(block, own)
+        find_edges(block, own, n_sampled)
         for spec, row in zip(schema.columns[columns], own, strict=True):
             if spec.kind in ("categorical", "text"):
                 row[:FIRST_BIN], row[HIGH - 1 :] = -np.inf, np.nan
@@ -89,10 +93,19 @@ def measure_histograms(
 
     for_each(measure, blocks(n_columns, VALUES_PER_TASK // len(matrix)), threads)
     outputs = np.ascontiguousarray(outputs)
-    find_edges(outputs[:, -1:], edges[-1:])
+    find_edges(outputs[:, -1:], edges[-1:], MOST_SAMPLE_ROWS)
     edges[-1, :FIRST_BIN], edges[-1, HIGH - 1 :] = -np.inf, np.nan
+    if outputs.shape[1] > 1:
+        # Probabilities near 0 or 1 differ out of bag in ways that mean nothing.
+        edges[-1, CUTS] = (
+            np.round(edges[-1, CUTS] * PROBABILITY_STEPS).clip(1, PROBABILITY_STEPS - 1)
+            / PROBABILITY_STEPS
+        )
     count_rows(NO_OUTPUTS, outputs, edges[-1:], no_alarms, counts[HISTOGRAM:])
-    singletons = [count_singletons(matrix[:, c], edges[c]) for c in categorical_columns(schema)]
+    singletons = [
+        count_singletons(matrix[:, c], edges[c], schema.columns[c].n_pooled > 0)
+        for c in categorical_columns(schema)
+    ]
     return Histograms(
         np.ascontiguousarray(edges[:, STORED_EDGES]),
         counts[:SUMS].take(STORED_SLOTS, axis=1).astype(np.float32),
@@ -101,25 +114,33 @@ def measure_histograms(
     )
 
 
-def find_edges(block: np.ndarray, edges: np.ndarray) -> None:
+def find_edges(block: np.ndarray, edges: np.ndarray, n_sampled: int) -> None:
     n_rows, sample = len(block), block
-    if n_rows > SAMPLE_ROWS:
-        sample = block[np.random.default_rng(0).integers(n_rows, size=SAMPLE_ROWS)]
-    with np.errstate(over="ignore"):
+    if n_rows > n_sampled:
+        sample = block[np.random.default_rng(0).integers(n_rows, size=n_sampled)]
+    with np.errstate(all="ignore"):
         edges[:, LOW], edges[:, HIGH - 1] = np.fmin.reduce(block), np.fmax.reduce(block)
         samples = sample.T.astype(np.float32, order="C")
         samples.sort(axis=1)
         place_edges(samples, n_rows, edges)
+        # Any caller can find a fence by trying values, so it is too round to show the extremes.
+        step = np.exp2(np.floor(np.log2((edges[:, HIGH - 1] - edges[:, LOW]) / 2)))
+        edges[:, FAR_LOW] = np.floor(edges[:, FAR_LOW] / step) * step
+        edges[:, HIGH] = np.ceil(edges[:, HIGH] / step) * step
         # The greatest value is inside the range.
         edges[:, HIGH - 1] = np.nextafter(edges[:, HIGH - 1], np.inf)
     low, high = edges[:, :FIRST_BIN], edges[:, HIGH - 1 :]
     low[np.isnan(low)], high[np.isinf(high)] = -np.inf, np.nan
 
 
-def count_singletons(codes: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """As many new rows as this, in proportion, will have a level that training did not see."""
-    once = np.flatnonzero(np.bincount(codes[~np.isnan(codes)].astype(np.intp)) == 1)
-    return np.bincount(np.searchsorted(edges[FIRST_BIN : HIGH - 1], once, "right"), None, N_BINS)
+def count_singletons(codes: np.ndarray, edges: np.ndarray, is_pooled: bool) -> np.ndarray:
+    """As many new rows as this, in proportion, will have a level that the model does not know.
+
+    Where the levels of one row were pooled, those of two rows take their place.
+    """
+    sizes = np.bincount(codes[~np.isnan(codes)].astype(np.intp))
+    rare = np.flatnonzero(sizes <= 1 + is_pooled)
+    return np.bincount(np.searchsorted(edges[CUTS], rare, "right"), sizes[rare], N_BINS)
 
 
 class Reference:

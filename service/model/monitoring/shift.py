@@ -48,8 +48,14 @@ def with_expected_unseen(
     before: np.ndarray, singletons: np.ndarray, counts: np.ndarray
 ) -> np.ndarray:
     """A column of many rare levels always meets new ones, in place of those that it saw once."""
-    met = shares(counts)[:, UNSEEN] * before.sum(axis=1)
-    replaced = singletons * np.minimum(met / np.maximum(singletons.sum(axis=1), 1), 1)[:, None]
+    scaled = shares(counts) * before.sum(axis=1, keepdims=True)
+    met, replaced = scaled[:, UNSEEN], singletons.copy()
+    # Pooled levels were counted as gaps, so they come first, as far as gaps are lacking.
+    lacking = np.maximum(before[:, MISSING] - scaled[:, MISSING], 0)
+    pooled = np.min([singletons[:, MISSING], lacking, met], axis=0)
+    replaced[:, MISSING] = 0
+    replaced *= np.minimum((met - pooled) / np.maximum(replaced.sum(axis=1), 1), 1)[:, None]
+    replaced[:, MISSING] = pooled
     expected = np.maximum(before - replaced, 0)
     expected[:, UNSEEN] = replaced.sum(axis=1)
     return expected

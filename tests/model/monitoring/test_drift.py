@@ -87,6 +87,20 @@ def test_each_kind_of_fault_is_found_within_500_rows_and_in_its_column_alone(out
     assert drifted(outcome, shifted[:99]) == set()
 
 
+def test_a_column_whose_rare_levels_were_pooled_does_not_drift_by_meeting_more():
+    def tickets(seed):
+        random = np.random.default_rng(seed)
+        codes = pl.Series([f"t{code}" for code in random.integers(3000, size=1500)])
+        return pl.DataFrame(
+            {"t": codes.set(pl.Series(random.random(1500) < 0.2), None), "y": random.random(1500)}
+        )
+
+    outcome = fit(tickets(0), features=["t"], kinds={"t": "categorical"})
+    assert outcome.model.schema.columns[0].n_pooled
+    assert drifted(outcome, tickets(0)) - {"y"} == drifted(outcome, tickets(1)) - {"y"} == set()
+    assert "t" in drifted(outcome, tickets(1).with_columns(t=pl.lit("new")))
+
+
 def test_later_dates_are_normal(outcome):
     later = table(500, 1).with_columns(pl.col("day").dt.offset_by("30y"))
     assert "day" not in drifted(outcome, later) and warned(outcome, later) == {}
@@ -106,6 +120,18 @@ def test_usual_rows_get_no_warning_and_one_wrong_cell_among_them_does(outcome):
                 outcome, batch.with_columns(batch[name].clone().scatter(0, value))
             ).items()
             assert found == code and f"'{name}'" in message
+
+
+def test_the_fences_do_not_give_away_the_extreme_values():
+    def fences(highest):
+        rows = {"salary": [*range(30_000, 90_000, 100), highest], "y": np.arange(601) / 7}
+        return (
+            fit(rows, features=["salary"], n_estimators=2)
+            .model.histograms.edges[0, [0, -1]]
+            .tolist()
+        )
+
+    assert fences(91_000) == fences(91_234)
 
 
 def test_extreme_and_constant_columns_do_not_drift_from_themselves():
