@@ -32,7 +32,7 @@ def job(store):
 def test_an_error_fails_the_job_once_and_logs_no_value(
     store, job, monkeypatch, caplog, failure, code
 ):
-    def train(*_):
+    def train(*_, **__):
         raise failure
 
     monkeypatch.setattr(worker, "train", train)
@@ -73,7 +73,7 @@ def test_a_job_that_waits_for_space_sweeps_up_what_a_killed_writer_left(store, j
 def test_a_worker_takes_no_next_job_while_it_is_being_abandoned(store, job, monkeypatch):
     events, abandoning = [], threading.Event()
 
-    def train(*arguments):
+    def train(*arguments, **_):
         store.jobs.cancel(job.id)
         assert abandoning.wait(30)
         raise LeaseLost
