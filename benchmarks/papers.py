@@ -13,7 +13,8 @@ import polars as pl
 from benchmarks.live import Client
 from benchmarks.report import Table
 
-FULL_TREES = {"min_samples_split": 2}
+# As the papers have them: no pruning, and plain votes.
+FULL_TREES = {"min_samples_split": 2, "calibration": "none"}
 ONE_TREE = FULL_TREES | {"n_estimators": 1, "bootstrap": False, "max_features": "all"}
 
 FOREST_ERRORS = {
