@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from service.budget import checkpoint, current_budget
 
@@ -47,3 +47,10 @@ def for_each(function: Callable[[Item], object], items: Iterable[Item], threads:
 def blocks(length: int, size: int) -> list[slice]:
     size = max(size, 1)
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def both(one: Callable[[], Item], other: Callable[[], Result], threads: int) -> tuple[Item, Result]:
+    """The results of two calls, made side by side if there are threads."""
+    calls: list[Callable[[], Any]] = [one, other]
+    first, second = on_threads(lambda call: call(), calls, threads)
+    return first, second

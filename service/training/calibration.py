@@ -23,7 +23,7 @@ GENTLEST_SLOPE = 0.05
 # The log-likelihood that calibration must gain, beyond the half a unit that each param gains by
 # chance.
 LEAST_GAIN = 2.5
-MOST_VALUES, MOST_STEPS = 200_000, 20
+MOST_VALUES, MOST_STEPS = 100_000, 20
 
 
 def fit_output(

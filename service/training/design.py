@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from service.errors import Notice
-from service.forest.binning import bin_matrix
 from service.model.calendar import DAY
 from service.tabular.names import listed, quoted
 from service.training.candidates import has_trees
@@ -102,18 +101,3 @@ def time_ordered(name: str, request: JobSpec) -> Notice:
         "`validation` to 'oob'."
         + ("" if request.time_column else " To order by another column, set `time_column`."),
     )
-
-
-def column_quantiles(fitter: Fitter) -> np.ndarray:
-    """Binning gave them for the columns that are features as they are. The rest are binned now."""
-    features = fitter.features
-    if features.are_columns:
-        return fitter.quantiles
-    quantiles = np.empty((features.n_columns, fitter.quantiles.shape[1]))
-    plain = features.transforms == 0
-    quantiles[features.columns[plain]] = fitter.quantiles[plain]
-    rest = np.setdiff1d(np.arange(features.n_columns), features.columns[plain])
-    if len(rest):
-        matrix, numbers = fitter.examples.matrix[:, rest], np.zeros(len(rest), np.int32)
-        quantiles[rest] = bin_matrix(matrix, numbers, fitter.threads)[1]
-    return quantiles

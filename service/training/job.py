@@ -2,28 +2,34 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from service.forest.executor import Executor, ThreadExecutor
+from service.model.ensemble import Ensemble
 from service.model.file.archive import save_model
+from service.model.intervals import IntervalModel
 from service.model.model import Model
+from service.model.output import Output
 from service.model.reports import Details, Summary, Timings
 from service.settings import Settings
 from service.tabular.table import StoredTable
+from service.threads import both
 from service.training.assessment.assessing import assess
 from service.training.candidates import candidates_of, draw_of
-from service.training.design import column_quantiles, design_job
+from service.training.design import Design, design_job
 from service.training.fitting import FitContext, check_model_size
 from service.training.intervals import fit_intervals
 from service.training.learners.boosted import TICKS_PER_CHAIN
 from service.training.members import ensemble_of
 from service.training.planning import as_asked, plan_job, prepare
-from service.training.production.remembering import remember_rows
+from service.training.production.remembering import Memory, remember_rows
 from service.training.progress import Progress, expected_members
+from service.training.quantiles import column_quantiles
 from service.training.request import JobSpec
-from service.training.selection import Selection
+from service.training.selection import Fit, Selection
 
 
 class Trained(NamedTuple):
@@ -73,11 +79,14 @@ def train(
     fit_seconds = time.perf_counter() - fit_started
     ensemble = ensemble_of(fitter, fit.params, fit.parts, fit.members)
     output = fit.output.model_copy(update={"limits": ensemble.limits})
-    interval_model = None if target.classes else fit_intervals(fitter, fit)
 
     asked = candidates[sweep.best if sweep else 0].params
-    found = assess(request, design, fit, ensemble, sweep, asked, coverage)
-    memory = remember_rows(design, fit, ensemble, output)
+    found, companions = both(
+        partial(assess, request, design, fit, ensemble, sweep, asked, coverage),
+        partial(fit_companions, design, fit, ensemble, output),
+        settings.threads,
+    )
+    interval_model, memory = companions
     summary = Summary(
         name=request.name,
         tags=request.tags or {},
@@ -113,7 +122,7 @@ def train(
         ensemble=ensemble,
         output=output,
         interval_model=interval_model,
-        quantiles=column_quantiles(fitter),
+        quantiles=column_quantiles(fitter, found.details.permutation),
         histograms=memory.histograms,
         sketch=memory.sketch,
     )
@@ -129,3 +138,11 @@ def train(
         memory.keys.to_bytes(),
         holdout_positions,
     )
+
+
+def fit_companions(
+    design: Design, fit: Fit, ensemble: Ensemble, output: Output
+) -> tuple[IntervalModel | None, Memory]:
+    """What a model carries beside its members: its intervals, and counts of its training rows."""
+    intervals = None if output.n_classes else fit_intervals(design.fitter, fit)
+    return intervals, remember_rows(design, fit, ensemble, output)

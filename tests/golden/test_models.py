@@ -9,11 +9,13 @@ from tests.golden.make_models import FOLDER, VARIANTS, answers_of
 from tests.model.exercise import exercise
 from tests.training.harness import SETTINGS
 
+NAMES = {path.stem for path in FOLDER.glob("*.forest")}
+NAMES |= {f"v{FORMAT_VERSION}_{name}" for name in VARIANTS}
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-@pytest.mark.parametrize("name", VARIANTS)
-def test_a_stored_model_file_still_gives_its_answers(name, version):
-    path = FOLDER / f"v{version}_{name}.forest"
+
+@pytest.mark.parametrize("name", sorted(NAMES))
+def test_a_stored_model_file_still_gives_its_answers(name):
+    path = FOLDER / f"{name}.forest"
     model = load_model(path.read_bytes(), SETTINGS)
     rows, expected = json.loads(path.with_suffix(".json").read_text()).values()
     answers = answers_of(model, rows)

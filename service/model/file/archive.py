@@ -17,6 +17,7 @@ from service.model.features import Features
 from service.model.file.arrays import CODECS, ArrayReader, narrowed, prefixes_of, tree_arrays
 from service.model.file.manifest import IntervalFacts, Manifest, check_manifest
 from service.model.file.monitoring import monitoring_arrays, read_monitoring
+from service.model.file.packing import packed, unpacked
 from service.model.file.upgrades import FORMAT_VERSION, upgrade_file
 from service.model.intervals import CHANCES, IntervalModel
 from service.model.model import Model
@@ -57,7 +58,7 @@ def save_model(model: Model) -> bytes:
         intervals=facts,
     )
     arrays["manifest"] = np.frombuffer(manifest.model_dump_json().encode(), np.uint8)
-    return sealed(safetensors.numpy.save({name: narrowed(a) for name, a in arrays.items()}))
+    return sealed(safetensors.numpy.save(packed({name: narrowed(a) for name, a in arrays.items()})))
 
 
 def relabelled(data: bytes, name: str | None, tags: dict[str, str]) -> bytes:
@@ -75,7 +76,7 @@ def load_model(data: bytes, settings: Settings) -> Model:
     """The file is untrusted: whatever a kernel will index by is checked here."""
     try:
         version, body = unsealed(data)
-        reader = ArrayReader(safetensors.numpy.load(body))
+        reader = ArrayReader(unpacked(safetensors.numpy.load(body)))
         model = read_model(reader, read_manifest(reader, version))
         model.encoder  # noqa: B018 (built now, so that no prediction waits for it)
         return model

@@ -57,6 +57,10 @@ def converted(
 
 def check_classes(series: pl.Series, conventions: Conventions, chosen: bool) -> None:
     """Refuses levels that cannot be a target's classes. `chosen` says that they are meant to be."""
+    labels = series.alias("").unique().drop_nulls().cast(pl.String)
+    few_numbers = chosen or labels.str.contains("[0-9]").sum() <= _MOST_NUMBERED_CLASSES
+    if few_numbers and not (labels.str.len_chars() > LONGEST_LEVEL).any():
+        return  # as nearly always, and far sooner than a survey could say so
     name = quoted(series.name)
     cells = surveyed(series.name, series, conventions)
     inference, texts = Inference(ReadOptions(), row_place), cells.texts(cells.used)

@@ -1,7 +1,7 @@
 """Everything that is measured of a fitted model, in the shapes that users receive."""
 
 import io
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -20,6 +20,7 @@ from service.model.reports import (
     Roc,
     Sweep,
 )
+from service.threads import both
 from service.training.assessment import diagnostics
 from service.training.assessment.class_scores import ClassScorer
 from service.training.assessment.folds import cross_validate
@@ -56,21 +57,38 @@ def assess(
 ) -> Assessment:
     """`asked` are the fit's params before `auto` was settled. This empties `fit.members`."""
     fitter = design.fitter
-    classes, threads = fitter.context.target.classes, fitter.threads
-    permutation, impurity = importances_of(fitter, fit.parts, fit.members)
+    # Importances are nearly all kernels, and scores mostly Python, so each hides the other.
+    (permutation, impurity), (metrics, curves, warnings, oob_predictions) = both(
+        lambda: importances_of(fitter, fit.parts, fit.members),
+        lambda: score(design, fit, ensemble, holdout_coverage),
+        fitter.threads,
+    )
     fit.members.clear()
     fitter.workspaces.spare.clear()
     fitter.context.checkpoint()
+    suspects = impurity if ensemble.of_trees else permutation
+    warnings = diagnostics.giveaways(fitter, suspects, design.timeline) + warnings
 
     # The rows are divided by the request's own seed, whichever seed a grid chose for the members.
-    cv, variance, seed = None, None, request.params.random_state
+    variance, seed = None, request.params.random_state
     if request.cv_folds is not None:
-        cv = cross_validate(
+        metrics.cv = cross_validate(
             fitter, fit.params, request.preset, request.decision, request.cv_folds, seed
         )
     if request.variance_repeats is not None:
         variance = study_variance(fitter, asked, request.variance_repeats, seed)
+    details = Details(
+        permutation=permutation, impurity=impurity, sweep=sweep, variance=variance, **curves
+    )
+    return Assessment(metrics, details, warnings, oob_predictions)
 
+
+def score(
+    design: Design, fit: Fit, ensemble: Ensemble, holdout_coverage: float
+) -> tuple[Metrics, dict[str, Any], list[Notice], bytes | None]:
+    """The metrics, the fields of `Details` that are curves, warnings, and the OOB predictions."""
+    fitter = design.fitter
+    classes, threads = fitter.context.target.classes, fitter.threads
     predicted = {"oob": fit.oob, "backtest": fit.backtest, "holdout": fit.holdout}
     predicted["train"] = fit.holdout and predicted_by(ensemble, fitter.examples, threads)
     if fit.holdout and fit.source == "backtest" and fit.holdout.examples.times is not None:
@@ -98,33 +116,29 @@ def assess(
         baseline=baseline_scores(fitter.examples, classes, fit.output.positive),
         holdout=scores.get("holdout"),
         train=scores.get("train"),
-        cv=cv,
+        cv=None,
     )
 
-    details = Details(
-        source=fit.source,
-        permutation=permutation,
-        impurity=impurity,
-        oob_curve=oob_curve(fit, oob, classes),
-        roc=roc_of(scorers, fit.output.positive_class(classes), threads) if classes else None,
-        reliability=leading.reliability() if isinstance(leading, ClassScorer) else None,
-        threshold_counts=leading.threshold_counts() if isinstance(leading, ClassScorer) else None,
-        actual_against_predicted=(
+    curves = {
+        "source": fit.source,
+        "oob_curve": oob_curve(fit, oob, classes),
+        "roc": roc_of(scorers, fit.output.positive_class(classes), threads) if classes else None,
+        "reliability": leading.reliability() if isinstance(leading, ClassScorer) else None,
+        "threshold_counts": leading.threshold_counts()
+        if isinstance(leading, ClassScorer)
+        else None,
+        "actual_against_predicted": (
             leading.actual_against_predicted() if isinstance(leading, NumberScorer) else None
         ),
-        sweep=sweep,
-        variance=variance,
-    )
+    }
 
-    suspects = impurity if ensemble.of_trees else permutation
-    warnings += diagnostics.giveaways(fitter, suspects, design.timeline)
     warnings += diagnostics.no_splits(ensemble)
     warnings += diagnostics.classes_never_predicted(scores.get(fit.source))
     if metrics.oob is None:
         warnings.append(Notice("no_oob_rows", NO_OOB))
     else:
         warnings += diagnostics.repeats(fitter) + diagnostics.thin_coverage(metrics.oob)
-    return Assessment(metrics, details, warnings, oob_file(oob, fit.oob, classes) if oob else None)
+    return metrics, curves, warnings, oob_file(oob, fit.oob, classes) if oob else None
 
 
 def period_scores(

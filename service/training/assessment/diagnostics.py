@@ -44,7 +44,7 @@ def headline_of(
         f"The holdout's {ours.metric} is {theirs.value:.3f}, against {ours.value:.3f} "
         f"{'out of bag' if source == 'oob' else 'in the backtest'}. That is beyond their margins, "
         "so the headline is the holdout's. Its rows differ from the training rows: if they are "
-        "later, name a `time_column`; if training rows share a source, name a `group_column`."
+        "later, set `time_column`; if training rows share a source, set `group_column`."
     )
     return theirs, [Notice("holdout_disagrees", message)]
 
@@ -128,7 +128,7 @@ def repeats(fitter: Fitter) -> list[Notice]:
     message = (
         f"{examples.n_rows - n_distinct:,} of {examples.n_rows:,} rows repeat another. If they are "
         "copies of one record, they flatter the OOB score: a row's twin is usually in the bag when "
-        "the row is out. Remove them, or name a `group_column` that keeps them together."
+        "the row is out. Remove them, or set `group_column` to keep them together."
     )
     return [Notice("duplicate_rows", message)]
 

@@ -12,7 +12,6 @@ from service.model.features import Features
 from service.model.parts import Part
 from service.model.reports import (
     IMPURITY_CAVEAT,
-    Importance,
     Importances,
     Method,
     PartImportance,
@@ -139,17 +138,20 @@ def ranked(
     warnings: list[Notice],
 ) -> Importances:
     shares, parts = shares_of(means), leading_parts(features, by_feature)
+    specs, amounts, margins = features.schema.columns, means.tolist(), errors.tolist()
     importances = [
-        Importance(
-            feature=features.schema.columns[i].name,
-            importance=finite(means[i]),
-            std_error=finite(errors[i]),
-            share=shares[i],
-            parts=parts.get(i),
-        )
+        {
+            "feature": specs[i].name,
+            "importance": finite(amounts[i]),
+            "std_error": finite(margins[i]),
+            "share": shares[i],
+            "parts": parts.get(i),
+        }
         for i in np.argsort(-means, kind="stable").tolist()
     ]
-    return Importances(method=method, importances=importances, warnings=warnings)
+    return Importances.model_validate(
+        {"method": method, "importances": importances, "warnings": warnings}
+    )
 
 
 def leading_parts(features: Features, by_feature: np.ndarray) -> dict[int, list[PartImportance]]:

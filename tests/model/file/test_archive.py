@@ -12,6 +12,7 @@ import safetensors.numpy
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from service.errors import InvalidInput
+from service.model.curves import partial_dependence
 from service.model.file.archive import HEADER, load_model, sealed
 from tests.model.exercise import exercise
 from tests.training.harness import SETTINGS, fit, mixed_table, signal_table
@@ -24,6 +25,8 @@ VARIANTS = {
     "regression": (0, {"variance_repeats": 2}),
     "linear classes": (3, {"learners": ["linear", "tree"], "degree": 2}),
     "linear regression": (0, {"learners": ["linear"]}),
+    "boosted regression": (0, {"learners": ["boosted"], "max_rounds": 5}),
+    "blended classes": (3, {"preset": "best"}),
 }
 ODD_NUMBERS = [
     0,
@@ -48,7 +51,8 @@ ODD_VALUES = [None, True, 0, -1, 2, 31, 10**30, 0.5, 1e308, "", "auto", "numeric
 @pytest.fixture(scope="module", params=VARIANTS)
 def archive(request):
     n_classes, fields = VARIANTS[request.param]
-    return fit(mixed_table(80, n_classes), n_estimators=3, **fields).trained.archive
+    size = {} if "preset" in fields else {"n_estimators": 3}
+    return fit(mixed_table(80, n_classes), **size, **fields).trained.archive
 
 
 def arrays_of(archive):
@@ -171,3 +175,16 @@ def test_a_model_takes_at_most_a_fifth_of_scikit_learns_pickle(n_classes):
     kind = RandomForestClassifier if n_classes else RandomForestRegressor
     peer = kind(random_state=0, **params).fit(table.drop("y"), table["y"])
     assert 5 * len(fit(table, **params).trained.archive) <= len(pickle.dumps(peer))
+
+
+def test_a_wide_models_description_is_packed_and_checked():
+    matrix = np.random.default_rng(0).normal(size=(2500, 60))
+    table = {f"x{index}": column for index, column in enumerate(matrix)} | {"y": matrix[0] > 0}
+    outcome = fit(table, n_estimators=10)
+    assert len(outcome.trained.archive) < 200 * len(matrix)
+    assert outcome.model.details == outcome.details
+    assert len(partial_dependence(outcome.model, "x0").grid) == 32
+    arrays = arrays_of(outcome.trained.archive)
+    for size in (0, 10**12, int(arrays["packed.size"][0]) - 1):
+        assert is_refused(resealed(arrays | {"packed.size": np.array([size])}))
+    assert is_refused(resealed(arrays | {"packed.bytes": arrays["packed.bytes"][:-9]}))
