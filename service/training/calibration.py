@@ -58,7 +58,8 @@ def threshold_for(
     if ranking is None:  # the rows are all of one class
         if decision.top is None:
             return decision.nominal_threshold
-        return float(np.quantile(chances[weights > 0], 1 - decision.top))
+        # Just above the quantile, since most such rows may tie at it.
+        return float(np.nextafter(np.quantile(chances[weights > 0], 1 - decision.top), 1))
     flagged = flagged_by(ranking, [decision.nominal_threshold], every_score=True)
     row_weight = (weights**2).sum() / weights.sum()
     return float(flagged.thresholds[flagged.place_of(decision, row_weight)])

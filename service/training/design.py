@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.errors import Notice
+from service.errors import InvalidInput, Notice
 from service.model.calendar import DAY
 from service.tabular.names import listed, quoted
 from service.training.candidates import has_trees
@@ -16,6 +16,11 @@ from service.training.fitting import FitContext, Fitter
 from service.training.planning import Plan, Prepared, check_rows
 from service.training.request import JobSpec
 
+RANDOM_HOLDOUT = (
+    "The holdout is drawn from all times, so it flatters the model as OOB does. "
+    "The latest rows could not be set aside:"
+)
+
 
 class Design(NamedTuple):
     fitter: Fitter
@@ -26,26 +31,27 @@ class Design(NamedTuple):
 
 def design_job(context: FitContext, request: JobSpec, plan: Plan, prepared: Prepared) -> Design:
     schema, seed, spec = prepared.schema, request.params.random_state, prepared.time_spec
-    offered = offered_features(schema, prepared.examples.matrix)
     any_trees = any(has_trees(each.params) for each in plan.candidates)
-    if not any_trees:
-        offered = offered.only(offered.transforms == 0)
     texts = [i for i, column in enumerate(schema.columns) if column.kind == "text"]
     texts = texts if request.features is None and any_trees else []
 
-    def start(by_time: bool) -> tuple[Fitter, Usefulness]:
+    def rows(by_time: bool) -> tuple[Examples, Examples | None]:
         training, holdout = prepared.split(request, by_time)
         check_rows(request, plan, prepared, training, holdout, context.settings)
-        fitter, everything = (
-            Fitter(context, offered, training, holdout),
-            np.ones(len(offered), bool),
-        )
-        return fitter, usefulness(fitter, texts, seed) if any_trees else Usefulness(
-            everything, everything
-        )
+        prepared.periods(request, training, required=by_time)
+        return training, holdout
+
+    def start(training: Examples, holdout: Examples | None) -> tuple[Fitter, Usefulness]:
+        offered = offered_features(schema, training)
+        if any_trees:
+            fitter = Fitter(context, offered, training, holdout)
+            return fitter, usefulness(fitter, texts, seed)
+        plain = offered.only(offered.transforms == 0)
+        everything = np.ones(len(plain), bool)
+        return Fitter(context, plain, training, holdout), Usefulness(everything, everything)
 
     leads = request.leading == "time"
-    fitter, found = start(leads)
+    fitter, found = start(*rows(leads))
     timeline, choice, warnings = None, Choice(found.useful), []
     if spec is not None and (periods := prepared.periods(request, fitter.examples)):
         pilots, node_size = TimePilots(fitter, periods, seed), None
@@ -55,15 +61,20 @@ def design_job(context: FitContext, request: JobSpec, plan: Plan, prepared: Prep
         else:
             warnings.append(time_ordered(spec.name, request))
             if request.holdout_fraction is not None and not leads:
-                fitter, found = start(by_time=True)
-                periods = prepared.periods(request, fitter.examples, required=True)
-                pilots, choice = TimePilots(fitter, periods, seed), Choice(found.useful)
+                try:
+                    training, holdout = rows(by_time=True)
+                except InvalidInput as error:  # the job was accepted with a random holdout
+                    warnings.append(Notice("random_holdout", f"{RANDOM_HOLDOUT} {error.detail}"))
+                else:
+                    fitter, found = start(training, holdout)
+                    periods = prepared.periods(request, training)
+                    pilots, choice = TimePilots(fitter, periods, seed), Choice(found.useful)
             leads = True
         if leads and any_trees:
             choice, node_size = pilots.best_choice(choice)
         timeline = Timeline(spec, periods, leads, node_size)
 
-    useless = [column for column in texts if not choice.kept[offered.columns == column].any()]
+    useless = [column for column in texts if column not in fitter.features.columns[choice.kept]]
     if useless:
         names = listed([quoted(schema.columns[column].name) for column in useless])
         message = (
@@ -99,5 +110,6 @@ def time_ordered(name: str, request: JobSpec) -> Notice:
         "leads: the headline, and the model's choices, come from later periods predicted from "
         "earlier rows alone. If the rows that you will predict are not later than these, set "
         "`validation` to 'oob'."
-        + ("" if request.time_column else " To order by another column, set `time_column`."),
+        + ("" if request.time_column else " To order by another column, set `time_column`.")
+        + (" The folds of `cv_folds` mix all times, as OOB does." if request.cv_folds else ""),
     )

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from service.model.calendar import CYCLES, CalendarPart
-from service.model.features import AS_IT_IS, Features
+from service.model.features import AS_IT_IS, TRANSFORM_OF_PART, Features
 from service.tabular.encoding.schema import Schema
-from service.training.examples import normalised
+from service.training.dated.time_column import usual_span
+from service.training.examples import Examples, normalised
 from service.training.fitting import Fitter
 from service.training.learners import tree
 from service.training.pilots import default_params, grow_pilots
@@ -15,17 +16,22 @@ from service.training.pilots import default_params, grow_pilots
 N_PILOTS, PILOT_NODE_SIZE = 20, 8
 # In standard errors over the pilots. They share their rows, so chance alone can reach 5.
 LEAST_FOR_TIME, LEAST_FOR_PART, LEAST_FOR_TEXT, BEYOND_DOUBT = 0, 3, 4.5, 9
+# These come round too often to let a tree recall a moment, so they cannot mislead later rows.
+SHORT_CYCLES = TRANSFORM_OF_PART["time_of_day"], TRANSFORM_OF_PART["weekday"]
 MOST_FEATURES = 65_535
 # A column tells the time if its correlation with the time column is above this.
 IN_STEP, IN_STEP_ROWS = 0.95, 2_000
 
 
-def offered_features(schema: Schema, matrix: np.ndarray) -> Features:
-    """With each calendar part whose cycle a date column spans often enough."""
+def offered_features(schema: Schema, training: Examples) -> Features:
+    """With each calendar part whose cycle a date column spans often enough.
+
+    A cycle that the rows never complete passes for the time itself, until later rows start it anew.
+    """
     parts: list[tuple[int, CalendarPart]] = []
     for column, spec in enumerate(schema.columns):
         if spec.kind == "datetime" and spec.time_kind != "time":
-            span = np.fmax.reduce(matrix[:, column]) - np.fmin.reduce(matrix[:, column])
+            span = usual_span(training.matrix[training.weights > 0, column])
             parts += [
                 (column, part)
                 for part, cycle in CYCLES.items()
@@ -73,7 +79,8 @@ def usefulness(fitter: Fitter, optional_texts: list[int], seed: int) -> Usefulne
     bars = np.where(features.transforms == AS_IT_IS, LEAST_FOR_TIME, LEAST_FOR_PART)
     useful = evidence > np.where(singles, bars, LEAST_FOR_TEXT)
     useful = useful if useful.any() else kept
-    sure = useful & (~singles | (evidence > BEYOND_DOUBT))
+    recalls = singles & ~np.isin(features.transforms, SHORT_CYCLES)
+    sure = useful & (~recalls | (evidence > BEYOND_DOUBT))
     return Usefulness(useful, sure if sure.any() else useful)
 
 

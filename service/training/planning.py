@@ -279,5 +279,6 @@ def random_rows(examples: Examples, target: Target, request: JobSpec) -> np.ndar
 
 def latest_rows(examples: Examples, target: Target, request: JobSpec) -> np.ndarray:
     assert examples.times is not None
-    starts = start_of_latest(examples.times, np.array([request.holdout_fraction]))
+    counted = np.where(examples.weights > 0, examples.times, np.nan)
+    starts = start_of_latest(counted, np.array([request.holdout_fraction]))
     return examples.times >= starts.min(initial=np.inf)

@@ -15,7 +15,7 @@ from service.training.planning import check_job
 from tests.model.exercise import as_json, exercise
 from tests.training.harness import SETTINGS, Outcome, job_for
 
-# For a longer search: FOREST_TEST_SEEDS=500 pytest tests/model/test_any_job.py
+# For a longer search: FOREST_TEST_SEEDS=500 pytest tests/training/test_any_job.py
 N_SEEDS, JOBS_PER_SEED = int(os.environ.get("FOREST_TEST_SEEDS", "10")), 20
 
 LAST_MOMENT = "9999-12-31T23:59:59.999999"
@@ -73,8 +73,33 @@ CLASS_PARAMS = {
     "stratify": [False, True],
     "voting": ["soft", "hard"],
     "class_weight": ["balanced", None],
+    "calibration": ["auto", "none"],
 }
 STUDIES = {"holdout_fraction": [0.1, 0.5], "cv_folds": [2, 5], "variance_repeats": [2, 3]}
+DAY_ONE = np.datetime64("2020-01-01")
+TIMES = [
+    lambda random, n: DAY_ONE + np.arange(n) * 5,
+    lambda random, n: DAY_ONE - np.arange(n) // 3,
+    lambda random, n: DAY_ONE + np.arange(n) % 7,
+    lambda random, n: DAY_ONE + np.sort(random.geometric(0.6, n)),
+    lambda random, n: DAY_ONE - np.sort(random.geometric(0.7, n)),
+    lambda random, n: DAY_ONE.astype("M8[us]") + (random.pareto(1, n) * 1e9).astype(int).cumsum(),
+    lambda random, n: pick(random, FEATURES)(random, n),
+]
+TIME_FIELDS = {
+    "time_column": ["t"],
+    "validation": ["time", "oob"],
+    "backtest_folds": [1, 2, 50],
+    "horizon_days": [1e-9, 1, 10, 30],
+    "holdout_fraction": [0.05, 0.3, 0.9],
+}
+DECISIONS = {
+    "decision": [
+        *({"threshold": threshold} for threshold in (0, 0.3, 1)),
+        *({"top": share} for share in (1e-9, 0.2, 0.999)),
+        *({"cost_false_positive": 1, "cost_false_negative": cost} for cost in (1e-300, 9, 1e308)),
+    ],
+}
 
 
 def pick(random, options):
@@ -90,8 +115,22 @@ def with_gaps(random, values):
     return pl.Series(values).scatter(gaps, None)
 
 
+def with_times(random, table, fields):
+    """Most often the target follows the time, so that the backtest leads unasked."""
+    times = pl.Series("t", pick(random, TIMES)(random, len(table)))
+    if random.random() < 0.7:
+        table = table.with_columns(table["y"].sort().gather(times.arg_sort().arg_sort()))
+    if random.random() < 0.7:
+        fields["features"].append("t")
+    fields |= {
+        name: pick(random, values) for name, values in some(random, TIME_FIELDS, 0.25).items()
+    }
+    return table.with_columns(t=with_gaps(random, times))
+
+
 def random_job(random):
-    n_rows = pick(random, [2, 3, 5, 12, 30, 30, 80])
+    dated = random.random() < 0.5
+    n_rows = pick(random, [5, 30, 60, 60, 150] if dated else [2, 3, 5, 12, 30, 30, 80])
     n_features, n_all = random.integers(1, 5), 2 * n_rows
     columns = {
         f"x{index}": with_gaps(random, pick(random, FEATURES)(random, n_all))
@@ -104,6 +143,9 @@ def random_job(random):
         class_weights = [{str(labels[0]): weight} for weight in (0, 1e-300, 5, 1e308)]
         choices = PARAMS | CLASS_PARAMS | some(random, {"class_weight": class_weights}, 0.5)
         fields["task"] = "classification"
+        if len(labels) == 2:
+            for name, values in some(random, DECISIONS | {"positive_class": labels}, 0.5).items():
+                fields[name] = pick(random, values)
     else:
         scale = 10.0 ** pick(random, [0, 0, 0, -200, -95, 95, 200])
         y = (
@@ -123,7 +165,9 @@ def random_job(random):
     if random.random() < 0.1:
         fields["preset"] = "best"
     table = pl.DataFrame(columns)
-    return table[:n_rows], table[n_rows:], fields
+    if dated:
+        table = with_times(random, table, fields)
+    return table[::2], table[1::2], fields
 
 
 def run_job(table, others, fields, with_holdout):

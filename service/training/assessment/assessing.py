@@ -134,6 +134,7 @@ def score(
 
     warnings += diagnostics.no_splits(ensemble)
     warnings += diagnostics.classes_never_predicted(scores.get(fit.source))
+    warnings += diagnostics.classes_not_scored(scores.get(fit.source), fit.source)
     if metrics.oob is None:
         warnings.append(Notice("no_oob_rows", NO_OOB))
     else:

@@ -145,14 +145,20 @@ def no_splits(ensemble: Ensemble) -> list[Notice]:
 
 
 def thin_coverage(oob: Scores) -> list[Notice]:
-    warnings = []
-    if oob.coverage < LOW_COVERAGE:
-        message = (
-            f"Only {oob.coverage:.0%} of the rows were ever left out of bag, and only those are "
-            "scored. More members would cover more."
-        )
-        warnings.append(Notice("low_oob_coverage", message))
-    if unscored := [quoted(spelled(each.label)) for each in oob.per_class or [] if not each.n_rows]:
-        message = f"The OOB scores say nothing of these classes: {listed(unscored)}."
-        warnings.append(Notice("class_not_scored", message))
-    return warnings
+    if oob.coverage >= LOW_COVERAGE:
+        return []
+    message = (
+        f"Only {oob.coverage:.0%} of the rows were ever left out of bag, and only those are "
+        "scored. More members would cover more."
+    )
+    return [Notice("low_oob_coverage", message)]
+
+
+def classes_not_scored(scores: Scores | None, source: Estimate) -> list[Notice]:
+    per_class = scores.per_class if scores else None
+    unscored = [quoted(spelled(each.label)) for each in per_class or [] if not each.n_rows]
+    if not unscored:
+        return []
+    name = "OOB" if source == "oob" else "backtest's"
+    message = f"The {name} scores say nothing of these classes: {listed(unscored)}."
+    return [Notice("class_not_scored", message)]

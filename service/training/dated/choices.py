@@ -92,10 +92,10 @@ class TimePilots:
     def later_rows_are_worse(self, choice: Choice) -> bool:
         """Beside a control: as many trees, on as many rows, that are drawn from all times."""
         examples = self.fitter.examples
-        share = 1 - np.mean([split.training.sum() for split in self.splits]) / examples.n_rows
+        weighed = examples.weights > 0
+        share = 1 - np.mean([split.training.sum() for split in self.splits]) / weighed.sum()
         turns = shuffled_units(examples, False, self.seed, CONTROL_DRAW)
         parts = turns // max(round(share * examples.n_units), 1)
-        weighed = examples.weights > 0
         splits = [Split(weighed & (parts != i), weighed & (parts == i)) for i in range(MOST_SPLITS)]
         splits = [split for split in splits if split.training.any() and split.test.any()]
         if not splits:

@@ -21,6 +21,8 @@ BIRTH = re.compile(r"birth|bday|geburt|naissance|nacimiento|nascita|(?<![a-z])(d
 # So do dates in no order that span most of a lifetime, whatever they are called.
 LONGEST_UNSORTED_SPAN = 25 * 365 * DAY
 SORTED = 0.9
+# This share of the times at each end are strays if they stretch the span by this factor.
+STRAYS, STRAYED = 0.05, 1.5
 SAMPLE_ROWS = 5_000
 PERIOD_SHARE, MOST_TESTED = 1 / 8, 3 / 4
 
@@ -79,10 +81,17 @@ def default_times(dataset: StoredTable) -> Times | None:
         values = times.values[~np.isnan(times.values)]
         values = values[:: len(values) // SAMPLE_ROWS + 1]
         order = sortedness(values)
-        first, middle, last = np.quantile(values, [0.02, 0.5, 0.98])
-        if order > SORTED or last - first < LONGEST_UNSORTED_SPAN:
-            ranked.append(((order * (order > SORTED), middle), times))
+        if order > SORTED or usual_span(values) < LONGEST_UNSORTED_SPAN:
+            ranked.append(((order * (order > SORTED), np.median(values)), times))
     return max(ranked, key=lambda entry: entry[0])[1] if ranked else None
+
+
+def usual_span(times: np.ndarray) -> float:
+    """From the first to the last, unless a few stray far, as a typo or 1970-01-01 does."""
+    if not len(times := times[~np.isnan(times)]):
+        return 0.0
+    first, early, late, last = np.quantile(times, [0, STRAYS, 1 - STRAYS, 1])
+    return float(late - early if 0 < STRAYED * (late - early) < last - first else last - first)
 
 
 def sortedness(values: np.ndarray) -> float:

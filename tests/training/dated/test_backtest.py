@@ -179,3 +179,55 @@ def test_intervals_keep_to_a_floor_of_zero():
     table = signal_table(1500, 0).with_columns(y=claims)
     assert fit(table, n_estimators=20).intervals(table, 0.9).min() == 0
     assert fit(signal_table(500, 0), n_estimators=20).intervals(table, 0.9).min() < -1
+
+
+def with_stray_days(table):
+    strays = pl.int_range(pl.len()) % 30 == 0
+    return table.with_columns(day=pl.when(strays).then(pl.date(1970, 1, 1)).otherwise("day"))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("change", "fields"),
+    [
+        (lambda table: table, {"holdout_fraction": 0.2}),
+        (lambda table: table.with_columns(w=pl.int_range(1200) // 960 ^ 1), {"weight_column": "w"}),
+        (lambda table: with_stray_days(table[:960]).sample(960, shuffle=True, seed=0), {}),
+    ],
+    ids=["holdout", "weights", "strays"],
+)
+def test_the_day_of_the_year_needs_a_year_of_rows_that_are_trained_on(change, fields, seed):
+    table = sales(seed=seed)
+    outcome = fit(change(table), n_estimators=10, **fields)
+    assert outcome.metrics.headline.source != "oob"
+    assert "day_of_year" not in outcome.model.features.parts.values()
+    assert outcome.evaluate(table[-90:]).rmse < 2.5
+
+
+def test_rows_of_no_weight_neither_hide_a_trend_nor_fill_the_holdout():
+    table = pl.concat([sales(), sales(1600)[1200:]]).with_columns(w=(pl.int_range(4800) < 1200) * 1)
+    outcome = fit(table, n_estimators=10, weight_column="w", holdout_fraction=0.2)
+    assert "time_ordered" in outcome.warnings and outcome.metrics.holdout.n_rows == 240
+    assert outcome.oob.height == 960
+
+
+def test_the_holdout_stays_random_if_the_rows_before_the_latest_allow_no_backtest():
+    outcome = fit(sales(), n_estimators=10, horizon_days=90, holdout_fraction=0.4)
+    assert outcome.metrics.headline.source == "backtest" and outcome.oob["row"].max() > 1100
+    assert "`horizon_days`" in outcome.warnings["random_holdout"]
+
+
+def test_a_class_that_the_later_periods_lack_is_named_and_a_share_does_not_flag_every_row():
+    table = sales().with_columns(y=(pl.int_range(1200) < 400) & (pl.col("x") > 0.5))
+    outcome = fit(table, n_estimators=10, time_column="day", decision={"top": 0.1})
+    assert "backtest" in outcome.warnings["class_not_scored"]
+    assert np.mean(outcome.labels(table[-300:])) <= 0.1
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_modest_effect_of_the_hour_outlasts_doubts_about_the_time(seed):
+    random = np.random.default_rng(seed)
+    hours, x = np.sort(random.integers(0, 500 * 24, 2000)), random.normal(size=2000)
+    y = random.logistic(size=2000) < 1.2 * x + 1.5 * (hours % 24 < 6) - 2.5
+    table = {"at": (START + hours.astype("m8[h]")).astype("M8[us]"), "x": x, "y": y}
+    assert "time_of_day" in fit(table, n_estimators=5).model.features.parts.values()
