@@ -200,11 +200,11 @@ def weigh_nodes(routes: Routes, tree: int, leaf_weights: np.ndarray, weights: np
     root = routes.roots[tree]
     for position in range(routes.roots[tree + 1] - root - 1, -1, -1):
         node = routes.nodes[root + position]
-        if node < 0:
-            weights[position] = leaf_weights[leaf_of(node)]
-        else:
-            left = left_child(node) - root
-            weights[position] = weights[left] + weights[left + 1]
+        is_leaf = node >> 63  # all ones or all zeros, since a branch would be guessed wrong
+        left = unsigned((left_child(node) - root) & ~is_leaf)
+        below = weights[left] + weights[left + unsigned(1 + is_leaf)]
+        own = np.float64(leaf_weights[unsigned(leaf_of(node) & is_leaf)])
+        weights[unsigned(position)] = own if is_leaf else below
 
 
 class Splits(NamedTuple):
