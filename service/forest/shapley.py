@@ -259,7 +259,11 @@ def weigh_edge(
     """Replace the feature's earlier f with its new one, in every row's product."""
     edge, terms = path.edges[unsigned(slot)], path.terms[unsigned(slot)]
     earlier, earlier_terms = path.edges[unsigned(earlier_slot)], path.terms[unsigned(earlier_slot)]
-    z, once_passed, passed = earlier["share"] * share, earlier["passed"], earlier["passed"] & follows
+    z, once_passed, passed = (
+        earlier["share"] * share,
+        earlier["passed"],
+        earlier["passed"] & follows,
+    )
     edge["share"], edge["once_passed"], edge["passed"] = z, once_passed, passed
     failing = z * (1.0 - t)
     inverse = 1.0 / (failing + t)
@@ -294,7 +298,10 @@ def hold_leaf(outputs: Outputs, leaf: int, path: Path, slot: int, n_rows: int) -
     for entry in range(start, end):
         output, value = output_of(outputs, entry), outputs.values[unsigned(entry)]
         path.outputs[unsigned(slot), unsigned(entry - start)] = output
-        below, products = path.below[unsigned(slot), unsigned(output)], path.products[unsigned(slot)]
+        below, products = (
+            path.below[unsigned(slot), unsigned(output)],
+            path.products[unsigned(slot)],
+        )
         for place in range(0, n_rows * WIDTH, WIDTH):
             store(below, place, load(products, place) * value)
 
@@ -323,7 +330,11 @@ def credit_split(path: Path, depth: int, n_rows: int, sparse: bool) -> None:
             for row in range(n_rows):
                 amount = load(path.below, (below + row) * WIDTH)
                 change = load(terms, CHANGES + state_of(once_passed, passed, row))
-                store(path.sums, (credits + row) * WIDTH, load(path.sums, (credits + row) * WIDTH) + amount * change)
+                store(
+                    path.sums,
+                    (credits + row) * WIDTH,
+                    load(path.sums, (credits + row) * WIDTH) + amount * change,
+                )
                 if begun:
                     amount = amount + load(path.below, (above + row) * WIDTH)
                 store(path.below, (above + row) * WIDTH, amount)

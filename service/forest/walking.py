@@ -68,14 +68,14 @@ def walk(routes: Routes, ranks: np.ndarray, walkers: Walkers, n_walkers: int) ->
     """Take every walker to its leaf.
 
     All take one step in turn, so the processor overlaps their memory reads and has no branch to
-    guess, whether they are many rows in one tree or one row in many trees. The reads have a loop of
-    their own, which lets the compiler vectorise the arithmetic.
+    guess, whether they are many rows in one tree or one row in many trees. Each read has a loop of
+    its own, which also lets the compiler vectorise the arithmetic.
     """
     while n_walkers:
         for i in range(n_walkers):
-            node = routes.nodes[unsigned(walkers.positions[i])]
-            walkers.nodes[i] = node
-            walkers.ranks[i] = ranks[unsigned(walkers.row_starts[i] + feature_of(node))]
+            walkers.nodes[i] = routes.nodes[unsigned(walkers.positions[i])]
+        for i in range(n_walkers):
+            walkers.ranks[i] = ranks[unsigned(walkers.row_starts[i] + feature_of(walkers.nodes[i]))]
         for i in range(n_walkers if ranks_need_ordering(routes) else 0):
             start, node = walkers.order_starts[i], walkers.nodes[i]
             walkers.ranks[i] = rank_in_order(routes, start, node, walkers.ranks[i])

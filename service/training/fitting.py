@@ -22,7 +22,7 @@ from service.model.features import Features
 from service.model.params import DEEPEST_TREE, ModelParams
 from service.model.target import Target
 from service.settings import Settings
-from service.training.candidates import draw_of
+from service.training.candidates import draw_of, setting_of
 from service.training.examples import Examples, loss_weights
 
 CRITERIA = {"squared_error": SQUARED_ERROR, "gini": GINI, "entropy": ENTROPY}
@@ -98,6 +98,8 @@ class Fitter:
         self.aside_matrix = examples.matrix[:0] if aside is None else aside.matrix
         self.workspaces = Workspaces(examples.n_rows, len(features), self.n_classes)
         self.shared_data: dict[tuple[str, bool, bool], tuple[SharedData, object]] = {}
+        # First members that are already fitted, by `setting_of` their params.
+        self.head_start: dict[str, list[MemberResult]] = {}
 
     @cached_property
     def aside_ranks(self) -> np.ndarray:
@@ -157,20 +159,22 @@ class Fitter:
         member_params = self.member_params(params, shared.data)
         tree_params = member_params.tree_params
         work = self.examples.n_rows * (tree_params.max_features + tree_params.max_words + 3)
-        runs = runs_of(len(indexes), 1 if with_matrix else RUN_WORK // work, self.threads)
+        done = self.head_start.pop(setting_of(params), [])[: len(indexes)]
+        runs = runs_of(
+            len(done), len(indexes), 1 if with_matrix else RUN_WORK // work, self.threads
+        )
         batches = [MemberBatch(fit, member_params, indexes[run], run.start) for run in runs]
         results: Any = self.context.executor.map(fit_batch, handle, batches)
         with closing(results):
-            yield from chain.from_iterable(results)
+            yield from chain(done, chain.from_iterable(results))
 
 
-def runs_of(n_members: int, longest: int, threads: int) -> Iterator[slice]:
+def runs_of(start: int, n_members: int, longest: int, threads: int) -> Iterator[slice]:
     """Quick members go in runs, to spare a task each. Runs shorten, so threads end together."""
-    start = 0
     while start < n_members:
         share = (n_members - start) // (2 * threads)
         length = n_members if n_members <= longest else max(min(longest, share), 1)
-        yield slice(start, start + length)
+        yield slice(start, min(start + length, n_members))
         start += length
 
 

@@ -32,11 +32,15 @@ class NodeSizes:
             full = params.model_copy(update={"min_samples_split": 2})
             n_pilots = n_pilot_trees(fitter.examples.n_rows)
             changes = {"n_estimators": n_pilots, "learners": ["tree"], "voting": "soft"}
-            pilots = [
-                (result.member.fitted, result.oob)
-                for result in fit_members(fitter, full.model_copy(update=changes))
-            ]
+            pilot_params = full.model_copy(update=changes)
+            results = list(fit_members(fitter, pilot_params))
+            pilots = [(result.member.fitted, result.oob) for result in results]
+            # If full trees are best, these are the first of them.
+            fitter.head_start = {setting_of(pilot_params): results}
             tree_params = fitter.member_params(full, data).tree_params
             self.latest = setting_of(params), SizeErrors(data, tree_params, pilots, fitter.threads)
         n_sampled = int(np.count_nonzero(data.weights) * min(params.max_samples, 1))
-        return self.latest[1].best_size(params.n_estimators, n_sampled)
+        size = self.latest[1].best_size(params.n_estimators, n_sampled)
+        if size > 2:
+            fitter.head_start = {}
+        return size

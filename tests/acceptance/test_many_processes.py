@@ -79,7 +79,13 @@ def test_dask_gives_the_same_bits_as_threads_also_when_a_worker_is_killed(
     jobs = [
         {"params": {"n_estimators": 400}},
         {"grid": {"max_features": [1, 3], "n_estimators": [10, 30]}},
-        {"params": {"n_estimators": 6, "learners": ["tree", "linear"]}},
+        {
+            "params": {
+                "n_estimators": 6,
+                "learners": ["tree", "linear", "boosted"],
+                "max_rounds": 20,
+            }
+        },
     ]
 
     def outcome(model_id):
