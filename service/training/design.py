@@ -70,7 +70,8 @@ def design_job(context: FitContext, request: JobSpec, plan: Plan, prepared: Prep
                     periods = prepared.periods(request, training)
                     pilots, choice = TimePilots(fitter, periods, seed), Choice(found.useful)
             leads = True
-        if leads and any_trees:
+        # The pilots are forests. Boosting makes good use of a time that would mislead them.
+        if leads and any_trees and request.preset == "forest":
             choice, node_size = pilots.best_choice(choice)
         timeline = Timeline(spec, periods, leads, node_size)
 
