@@ -22,13 +22,16 @@ from service.threads import on_threads
 SMALLEST_SHARE_OF_ROWS = 16
 # Enough trees to give about this many sampled rows tell the sizes apart.
 PILOT_ROWS, FEWEST_PILOTS, MOST_PILOTS = 500_000, 12, 100
+FEW_FEATURES = 8
 SIZES_AT_ONCE = 2
 # Merged shares that differ by less than this are a tie.
 ROUNDING = 1e-9
 
 
-def n_pilot_trees(n_rows: int) -> int:
-    return min(max(PILOT_ROWS // n_rows, FEWEST_PILOTS), MOST_PILOTS)
+def n_pilot_trees(n_rows: int, n_drawn: int = 1) -> int:
+    """Fewer where a split draws many features, since each tree then costs more."""
+    n_pilots = PILOT_ROWS * FEW_FEATURES // (n_rows * max(n_drawn, FEW_FEATURES))
+    return min(max(n_pilots, FEWEST_PILOTS), MOST_PILOTS)
 
 
 class SizeErrors:

@@ -30,14 +30,15 @@ class NodeSizes:
             return 2
         if self.latest is None or self.latest[0] != setting_of(params):
             full = params.model_copy(update={"min_samples_split": 2})
-            n_pilots = n_pilot_trees(fitter.examples.n_rows)
+            tree_params = fitter.tree_params(full)
+            n_drawn = tree_params.max_features + tree_params.max_words
+            n_pilots = n_pilot_trees(fitter.examples.n_rows, n_drawn)
             changes = {"n_estimators": n_pilots, "learners": ["tree"], "voting": "soft"}
             pilot_params = full.model_copy(update=changes)
             results = list(fit_members(fitter, pilot_params))
             pilots = [(result.member.fitted, result.oob) for result in results]
             # If full trees are best, these are the first of them.
             fitter.head_start = {setting_of(pilot_params): results}
-            tree_params = fitter.member_params(full, data).tree_params
             self.latest = setting_of(params), SizeErrors(data, tree_params, pilots, fitter.threads)
         n_sampled = int(np.count_nonzero(data.weights) * min(params.max_samples, 1))
         size = self.latest[1].best_size(params.n_estimators, n_sampled)
