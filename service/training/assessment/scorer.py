@@ -31,6 +31,8 @@ def finite(number: float) -> float | None:
 class Scorer:
     """The rows that have votes and weight. Their scores are computed when asked for."""
 
+    periods: np.ndarray | None = None  # each row's, in a backtest
+
     def __init__(
         self, outputs: np.ndarray, has_votes: np.ndarray, examples: Examples, output: Output
     ) -> None:
@@ -45,11 +47,19 @@ class Scorer:
         return float((self.weights * values).sum() / self.weight)
 
     def standard_error(self, influences: np.ndarray) -> float | None:
-        """From each row's influence per unit of weight. A group's rows err together."""
-        parts, groups = self.weights * influences, self.examples.groups
-        present = self.weights
-        if groups is not None:
-            parts, present = np.bincount(groups, parts), np.bincount(groups, present)
+        """From each row's influence per unit of weight.
+
+        A group's rows err together. So may a period's, and the larger of the two errors counts.
+        """
+        errors = [self.error_over(self.examples.groups, influences)]
+        if self.periods is not None:
+            errors.append(self.error_over(self.periods, influences))
+        return max((error for error in errors if error is not None), default=None)
+
+    def error_over(self, units: np.ndarray | None, influences: np.ndarray) -> float | None:
+        parts, present = self.weights * influences, self.weights
+        if units is not None:
+            parts, present = np.bincount(units, parts), np.bincount(units, present)
         n_units = int(np.count_nonzero(present))
         variance = ratio(float((parts * parts).sum()) * n_units, n_units - 1)
         return None if variance is None else variance**0.5
@@ -75,15 +85,13 @@ class Scorer:
 
 
 class NumberScorer(Scorer):
-    # Each row's period. R² is then against its period's mean, as a user would measure it there.
-    periods: np.ndarray | None = None
-
     @cached_property
     def misses(self) -> np.ndarray:
         return (self.outputs[:, 0] - self.examples.targets) * self.scored
 
     @cached_property
     def spreads(self) -> np.ndarray:
+        """What R² compares with: in a backtest, each period's own mean, as a user would there."""
         shifted = self.examples.targets - self.examples.targets[np.argmax(self.weights)]
         if self.periods is None:
             return (shifted - self.mean(shifted)) ** 2

@@ -34,8 +34,7 @@ class Predicted(NamedTuple):
         """None if no row of any weight has a vote."""
         arguments = outputs_of(self.votes, output), self.votes.counts > 0, self.examples, output
         scorer = ClassScorer(*arguments, classes) if classes else NumberScorer(*arguments)
-        if isinstance(scorer, NumberScorer):
-            scorer.periods = self.periods
+        scorer.periods = self.periods
         return scorer if scorer.weight else None
 
     def brief_scores(

@@ -14,7 +14,7 @@ from service.training.fitting import Fitter
 from service.training.members import sum_votes
 
 # About as many as predict a row out of bag in a default forest.
-BACKTEST_MEMBERS = 40
+BACKTEST_MEMBERS = 32
 # Errors close in time go together, so the margin is taken over this many stretches of time.
 N_STRETCHES = 18
 

@@ -17,7 +17,9 @@ from service.training.feature_choice import Usefulness, clock_columns
 from service.training.fitting import Fitter
 from service.training.pilots import MOST_PILOT_ROWS, default_params, grow_pilots, sample_ratio
 
-N_PILOTS, DEFAULT_MEMBERS, MOST_SPLITS = 10, 100, 3
+N_PILOTS, DEFAULT_MEMBERS, MOST_SPLITS = 8, 100, 3
+# Smaller nodes cost much time, and gain little on later rows.
+LEAST_NODE_SIZE = 4
 CONTROL_DRAW = 4
 # Later rows count as worse if their loss is higher by this share, and by this many standard
 # errors. A Brier score is mostly noise that no model removes, so it moves less.
@@ -56,7 +58,7 @@ class TimePilots:
         pilots, tested = [], np.zeros(examples.n_rows)
         for place, (training, test) in enumerate(splits):
             data = fitter.data_for(normalised(weights * training))
-            params = default_params(fitter, data, choice.kept, 2, self.seed)
+            params = default_params(fitter, data, choice.kept, LEAST_NODE_SIZE, self.seed)
             rows = np.flatnonzero(test).astype(np.int32)
             rows = rows[:: len(rows) // MOST_PILOT_ROWS + 1].copy()
             numbers = range(place * N_PILOTS, (place + 1) * N_PILOTS)
@@ -154,7 +156,9 @@ class TimePilots:
             attempt(cycles & ~raw, half_life)
         attempt(best()[2].kept | (start.kept & monthly), best()[2].half_life)
         _, size, choice = best()
-        return choice, size if size == 2 else round(size / sample_ratio(self.fitter))
+        return choice, LEAST_NODE_SIZE if size <= LEAST_NODE_SIZE else round(
+            size / sample_ratio(self.fitter)
+        )
 
     def clock_features(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Masks of the raw time, and of its day of the year and of the month.

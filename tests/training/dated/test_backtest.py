@@ -231,3 +231,11 @@ def test_a_modest_effect_of_the_hour_outlasts_doubts_about_the_time(seed):
     y = random.logistic(size=2000) < 1.2 * x + 1.5 * (hours % 24 < 6) - 2.5
     table = {"at": (START + hours.astype("m8[h]")).astype("M8[us]"), "x": x, "y": y}
     assert "time_of_day" in fit(table, n_estimators=5).model.features.parts.values()
+
+
+def test_the_margin_is_wide_where_the_periods_disagree():
+    steady = sales(trend=0)
+    jump = steady.with_columns(y=pl.col("y") + 1.2 * (pl.int_range(pl.len()) >= 1050))
+    metrics = fit(jump, n_estimators=20, validation="time").metrics
+    scores = [fold.r2 for fold in metrics.backtest.folds]
+    assert metrics.headline.std_error == approx(np.std(scores, ddof=1) / 3**0.5, rel=0.2)
