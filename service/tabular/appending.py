@@ -35,10 +35,16 @@ def appended_table(
     filename: str | None = None,
 ) -> Table:
     """The file is read with the table's types and options, except for those set in `options`."""
-    options = _inherited(stored, options)
+    inherits_mark, options = options.decimal is None, _inherited(stored, options)
     old = list(map(Typed, stored.select().frame, stored.columns))
     new = read_table(
-        content, options, settings, content_type=content_type, filename=filename, like=old
+        content,
+        options,
+        settings,
+        content_type=content_type,
+        filename=filename,
+        like=old,
+        inherits_mark=inherits_mark,
     )
     size = stored.size_bytes + Source(content).size
     check_cells(stored.n_rows + new.n_rows, len(stored.columns), size, settings)

@@ -44,11 +44,12 @@ def read_table(
     content_type: str | None = None,
     filename: str | None = None,
     like: Sequence[Typed] = (),
+    inherits_mark: bool = False,
 ) -> Table:
     """A column with the name of one in `like` is read as that kind, where it can be."""
     source = Source(content)
     format = find_format(source, options, content_type, filename)
-    reader = _Reader(options, like, threads_for(source.size, settings.threads))
+    reader = _Reader(options, like, inherits_mark, threads_for(source.size, settings.threads))
     if format == "parquet":
         return reader.parquet(ParquetFile(source, settings))
     if format in ("json", "jsonl"):
@@ -75,7 +76,10 @@ def read_table(
 
 
 class _Reader:
-    def __init__(self, options: ReadOptions, like: Sequence[Typed], threads: int) -> None:
+    def __init__(
+        self, options: ReadOptions, like: Sequence[Typed], inherits_mark: bool, threads: int
+    ) -> None:
+        self.inherits_mark = inherits_mark
         self.options, self.like, self.threads = options, like, threads
 
     def _draft(self, cells: list[str], place: Place, warnings: list[Notice]) -> Draft:
@@ -102,6 +106,7 @@ class _Reader:
             categorical,
             expected,
             self.threads,
+            inherits_mark=self.inherits_mark,
             repeated_names=repeated_names(cells),
         )
 

@@ -56,3 +56,41 @@ def test_rows_that_do_not_fit_are_refused(append, second, words):
 def test_a_level_of_the_dataset_is_not_missing_in_the_new_rows(append):
     table = append("n,region,ok / 1,NA,yes / 2,Asia,no", "n,region,ok / NA,NA,NA / 4,Asia,no")
     assert table.rows(2, 1) == [{"n": None, "region": "NA", "ok": None}]
+
+
+COMMAS, POINTS = "a;b / 1,5;2,25 / 2,5;3,75", "a,b / 1.5,2.25 / 2.5,3.75"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "mark"),
+    [
+        (COMMAS, "a,b / 1.234,7 / -2.345,8", "."),
+        (COMMAS, "a\tb / 1.234\t7 / -2.345\t8", "."),
+        (COMMAS, '[{"a": "1.234", "b": 7.5}, {"a": "-2.345", "b": 8}]', "."),
+        (POINTS, "a;b / 1,234;7 / -2,345;8", ","),
+    ],
+)
+def test_the_datasets_decimal_mark_is_not_forced_on_another_dialect(append, first, second, mark):
+    with pytest.raises(InvalidInput, match=r"1.234.*Set `decimal`") as refusal:
+        append(first, second)
+    assert (refusal.value.code, list(refusal.value.fields)) == ("ambiguous_decimal", ["decimal"])
+    assert append(first, second, {"decimal": mark}).frame["a"].to_list()[2:] == [1.234, -2.345]
+    other = "," if mark == "." else "."
+    assert append(first, second, {"decimal": other}).frame["a"].to_list()[2:] == [1234, -2345]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "value"),
+    [
+        (COMMAS, "a;b / 1.234;7", 1234),
+        (COMMAS, 'a,b / 1.234,"7,5"', 1234),
+        (COMMAS, 'a,b / 1.234,"1.007,5"', 1234),
+        (COMMAS, "a\tb / 1,234\t7", 1.234),
+        (COMMAS, '[{"a": 1.234, "b": 7}]', 1.234),
+        (POINTS, 'a,b / "1,234",7', 1234),
+        (POINTS, "a;b / 1,234;7.5", 1234),
+        (POINTS, "a;b / 1.234;7", 1.234),
+    ],
+)
+def test_a_file_that_fits_the_datasets_decimal_mark_takes_it(append, first, second, value):
+    assert append(first, second).frame["a"][2] == value

@@ -1,7 +1,9 @@
 """A file's decimal mark, which settles whether `1,234` is above a thousand."""
 
+from collections.abc import Iterable
 from typing import NoReturn
 
+import numpy as np
 import polars as pl
 
 from service.errors import InvalidInput
@@ -74,6 +76,30 @@ def decimal_mark(
                 _refuse(inference.cell(column, ambiguous))
             return "."
     return known
+
+
+def check_inherited_mark(
+    inference: Inference,
+    columns: list[TextColumn],
+    plain: Iterable[np.ndarray],
+    delimiter: str | None,
+) -> None:
+    """A dataset's mark makes `1.234` a thousand and more only in a file that is likely to share it.
+
+    `plain` are the columns that were read with no thousands separator.
+    """
+    mark = inference.options.decimal
+    if mark is None or is_usual(".", delimiter) == (mark == "."):
+        return
+    if any(column.shared & MARK_TRAITS[None] == MARK_TRAITS[mark] for column in columns):
+        return
+    if delimiter and any((values % 1 > 0).any() for values in plain):
+        return
+    for column in columns:
+        numbers = column.vocabulary.numbers
+        grouped = column.own(np.abs(numbers.under(mark)) > np.fmin(*map(np.abs, numbers)))
+        if grouped.any():
+            _refuse(inference.cell(column, grouped))
 
 
 def _refuse(cell: str) -> NoReturn:

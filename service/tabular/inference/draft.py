@@ -7,7 +7,7 @@ import polars as pl
 
 from service.errors import Notice
 from service.tabular.cells import Dictionary, Place
-from service.tabular.inference.decimal_mark import decimal_mark
+from service.tabular.inference.decimal_mark import check_inherited_mark, decimal_mark
 from service.tabular.inference.kinds import Inference
 from service.tabular.inference.levels import drop_placeholders, levels, prose
 from service.tabular.inference.profile import Typed, number_columns
@@ -43,6 +43,8 @@ class Draft:
     # How the columns of numbers and dates spell a missing value.
     placeholders: set[str] = field(default_factory=set)
     mark: DecimalMark | None = None
+    # Whether `decimal` comes from the dataset that these rows are added to, and not from the user.
+    inherits_mark: bool = False
     delimiter: str | None = None
     repeated_names: list[str] = field(default_factory=list)
     # Columns that pandas saved as its index.
@@ -116,6 +118,8 @@ def _type_texts(draft: Draft, inference: Inference) -> None:
     spellings = {text for text in draft.placeholders - {"-"} if is_placeholder(text)}
     for_each(as_levels, sorted(others), draft.threads)
     in_order = [numeric[position] for position in sorted(numeric)]
+    if draft.inherits_mark:
+        check_inherited_mark(inference, in_order, draft.numbers.values(), draft.delimiter)
     draft.mark = decimal_mark(inference, in_order, draft.mark, draft.delimiter)
     for_each(as_numbers, sorted(numeric), draft.threads)
     draft.warnings += inference.warnings()
