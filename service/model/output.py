@@ -36,7 +36,7 @@ class Output(BaseModel):
     positive: Annotated[int, Field(ge=0, le=1)] = 1
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None
     calibration: Calibration | None = None
-    # Regression: rounding must not carry a mean past the values that it is a mean of.
+    # Regression: the range of a forest's leaves, which rounding could pass, or a floor of 0.
     limits: tuple[float, float] | None = None
 
     @model_validator(mode="after")
@@ -79,6 +79,11 @@ class Output(BaseModel):
         Each function on the way is replaced by its secant between the two points, so the results
         add up exactly. `amounts` is shaped (rows, anything, width).
         """
+        if self.limits is not None:
+            change = amounts.sum(axis=1, keepdims=True)
+            start, end = np.clip(base, *self.limits), np.clip(base + change, *self.limits)
+            is_cut = ((start != base) | (end != base + change)) & (change != 0)
+            return amounts * np.divide(end - start, change, out=np.ones_like(change), where=is_cut)
         if self.calibration is None:
             return with_first_class(amounts, self.n_classes, whole=0.0)
         shares = (base + amounts.sum(axis=1)).clip(0, 1)

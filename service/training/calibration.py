@@ -1,5 +1,7 @@
 """Fits a model's output step to votes for rows that were not trained on."""
 
+import sys
+
 import numpy as np
 
 from service.forest.votes import VoteSums
@@ -11,7 +13,7 @@ from service.model.output import (
     probabilities_of,
     with_first_class,
 )
-from service.model.params import Decision, ModelParams
+from service.model.params import Decision, ModelParams, count_members
 from service.training.assessment.class_scores import LEAST_PROBABILITY
 from service.training.assessment.ranking import flagged_by, ranking_of
 from service.training.assessment.scores import Predicted, outputs_of
@@ -35,6 +37,9 @@ def fit_output(
     votes, examples, periods = predicted
     n_classes, weights = context.target.n_classes, examples.weights * (votes.counts > 0)
     output = Output(n_classes=n_classes, positive=context.positive)
+    # A chain's steps can overshoot 0. Linear members are left free, since they extrapolate.
+    if not n_classes and examples.never_negative and not count_members(params, "linear"):
+        output = output.model_copy(update={"limits": (0.0, sys.float_info.max)})
     # Class weights and hard votes depart from true probabilities on purpose.
     asked = params.calibration == "auto" and params.class_weight is None and params.voting == "soft"
     if n_classes and asked and weights.any():

@@ -40,6 +40,11 @@ class Examples(NamedTuple):
         return self.n_rows if self.groups is None else int(self.groups.max()) + 1
 
     @property
+    def never_negative(self) -> bool:
+        """Whether no row of any weight has a target below 0."""
+        return not self.weights[self.targets < 0].any()
+
+    @property
     def unit_word(self) -> str:
         return "rows" if self.groups is None else "groups"
 

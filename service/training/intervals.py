@@ -62,8 +62,9 @@ def fit_intervals(fitter: Fitter, fit: Fit) -> IntervalModel | None:
         ratios, shares = with_either_drift(ratios, shares, periods[rows])
     ratios = weighted_quantiles(ratios, shares)
     forest = Forest.join([pilot.member.fitted.tree for pilot in pilots], fitter.binned.bins, 0)
-    never_negative = bool(examples.targets[examples.weights > 0].min() >= 0)
-    return IntervalModel(TreeMembers(forest, fitter.features), padding, ratios, never_negative)
+    return IntervalModel(
+        TreeMembers(forest, fitter.features), padding, ratios, examples.never_negative
+    )
 
 
 def with_either_drift(

@@ -78,7 +78,7 @@ def train(
     del selection
     fit_seconds = time.perf_counter() - fit_started
     ensemble = ensemble_of(fitter, fit.params, fit.parts, fit.members)
-    output = fit.output.model_copy(update={"limits": ensemble.limits})
+    output = fit.output.model_copy(update={"limits": ensemble.limits or fit.output.limits})
 
     asked = candidates[sweep.best if sweep else 0].params
     found, companions = both(

@@ -102,6 +102,20 @@ def test_intervals_cover_what_they_say(kind):
     assert test["y"].is_between(pl.Series(low), pl.Series(high)).mean() == approx(0.8, abs=0.07)
 
 
+@kinds_of_trees
+def test_a_target_that_is_never_negative_is_never_predicted_so(kind):
+    table, test = (table_of(0, seed).with_columns(pl.col("y").clip(1) - 1) for seed in (0, 1))
+    outcome = fit(table, test, **KINDS[kind])
+    outputs = outcome.outputs(test)
+    assert min(outputs.min(), outcome.oob["prediction"].min()) >= 0
+    assert outcome.intervals(test, 0.9).min() == 0
+    assert outcome.evaluate(test).rmse == approx(outcome.metrics.holdout.rmse)
+    lowest = test[np.argsort(outputs[:, 0])[::15]]
+    base, contributions = explain(outcome.model, outcome.matrix(lowest), 1)
+    np.testing.assert_allclose(base + contributions.sum(axis=1), outcome.outputs(lowest), atol=1e-9)
+    assert_agreement(outcome, lowest)
+
+
 @every_kind
 def test_oob_is_at_chance_on_random_labels_even_when_groups_repeat_them(kind):
     labels = np.random.default_rng(1).random(1_500) < 0.4
