@@ -107,6 +107,31 @@ def compare_batches(
     ours, theirs = np.median(pairs, axis=0)
     what = f"seconds for {BATCH_ROWS:,} rows, Parquet in and out"
     table.row(what, ours, "intelex's bare `predict_proba`", theirs, theirs / ours)
+    text = pl.read_parquet(file).write_csv().encode()
+    as_csv = min(
+        seconds_of(partial(client.post, f"{PREDICT}-file", content=text)) for _ in range(2)
+    )
+    table.row("the same, CSV in and out", as_csv, "our own Parquet", ours, ours / as_csv)
+
+
+def compare_intervals(client: Client, problem: Problem, threads: int, table: Table) -> None:
+    """Beside the usual way to get them from a forest: the quantiles of its trees' predictions."""
+    model, arrays = (
+        client.train(**equal_job(problem, client.upload(problem.train))),
+        Arrays(problem),
+    )
+    forest = equal_forest("scikit-learn", problem, threads).fit(*arrays.train)
+    route, file = f"/v1/models/{model['id']}/predict-file", parquet(problem.test)
+
+    def from_trees() -> np.ndarray:
+        return np.quantile([tree.predict(arrays.test[0]) for tree in forest], [0.05, 0.95], axis=0)
+
+    score = partial(client.post, route, content=file, params={"output": "parquet", "interval": 0.9})
+    ours, theirs = np.median(
+        [[seconds_of(score), seconds_of(from_trees)] for _ in range(ROUNDS)], 0
+    )
+    what = f"seconds for {problem.test.height:,} rows with intervals"
+    table.row(what, ours, "quantiles of scikit-learn's trees", theirs, theirs / ours)
 
 
 def latencies(port: int, row: dict, stop: Path) -> list[tuple[float, float]]:
@@ -178,5 +203,6 @@ def main(argv: list[str]) -> None:
             client.train(**equal_job(problem, client.upload(problem.train)), alias="live")
             compare_rates(client, rows, folder, table)
             compare_batches(client, problem, arrays, options.threads, table)
+            compare_intervals(client, synthetic(20_000, n_classes=0), options.threads, table)
             latency_under_load(client, rows[0], folder, table)
         compare_starts(rows[0], forest, arrays.test[0][:1], folder, table)

@@ -1,7 +1,7 @@
 """Two models on the same rows, paired row by row."""
 
 from collections.abc import Sequence
-from statistics import NormalDist, fmean
+from statistics import fmean
 from typing import Literal
 
 import numpy as np
@@ -139,8 +139,7 @@ def without_seen_rows(
 
 
 def critical_t(freedom: int) -> float:
-    """Student's quantile, by its series in the normal one. It matters where groups are few."""
-    z = -NormalDist().inv_cdf(FALSE_WINS / 2)
-    terms = [(z**3 + z) / 4, (5 * z**5 + 16 * z**3 + 3 * z) / 96]
-    terms.append((3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384)
-    return z + sum(term / freedom**power for power, term in enumerate(terms, 1))
+    """Student's quantile. It differs from the normal one where groups are few."""
+    from scipy.special import stdtrit  # slow to import, and seldom needed
+
+    return -float(stdtrit(freedom, FALSE_WINS / 2))
