@@ -25,6 +25,7 @@ from service.model.reports import (
 from service.model.thresholds import chosen_point, thresholds_of
 from service.tabular.encoding.schema import ColumnSpec
 from service.training.assessment.diagnostics import HARDLY_EVER
+from service.training.candidates import OWN_PARAMS
 from service.training.presets import KEPT_PARAMS
 
 ChartName = Literal[
@@ -54,12 +55,6 @@ MOST_CLASSES_IN_MATRIX = 30
 MOST_CLASSES_WITH_COUNTS = 6
 # Where the thresholds chart's axis starts and ends, as shares of its width, for clicks on it.
 THRESHOLDS_PLOT = (0.15, 0.94)
-OF_LEARNER = {
-    "degree": "linear",
-    "alpha": "linear",
-    "learning_rate": "boosted",
-    "max_rounds": "boosted",
-}
 BETTER = "Better than guessing"
 # Standard errors on each side of a 95% margin.
 MARGIN = 1.96
@@ -101,11 +96,12 @@ def part_name(part: BlendPart) -> str:
 
 def shown_params(summary: Summary) -> dict[str, Any]:
     """Those that had a say: a blend's parts choose their own, and some belong to one learner."""
-    used = learners_in(summary.params)
+    read = {name for learner in learners_in(summary.params) for name in OWN_PARAMS[learner]}
+    unread = {name for names in OWN_PARAMS.values() for name in names} - read
     return {
         name: value
         for name, value in summary.params
-        if (name in KEPT_PARAMS if summary.parts else OF_LEARNER.get(name, used[0]) in used)
+        if (name in KEPT_PARAMS if summary.parts else name not in unread)
         and name != "max_features_fraction"
     }
 
