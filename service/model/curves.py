@@ -19,7 +19,7 @@ MOST_GRID_LEVELS, MOST_TRIED_LEVELS, MOST_CURVES = 250, 620, 100
 FEWEST_CYCLES = 8
 
 
-class Grid(NamedTuple):
+class CurveGrid(NamedTuple):
     """The points of a curve: values of a column, or of one of its calendar parts."""
 
     column: int
@@ -27,7 +27,7 @@ class Grid(NamedTuple):
     part: CalendarPart | None = None
 
 
-def grid_of(model: Model, name: str, part: CalendarPart | None = None) -> Grid:
+def grid_of(model: Model, name: str, part: CalendarPart | None = None) -> CurveGrid:
     names, features = Names(model.summary.features), model.features
     if (column := names.find(name)) is None:
         raise InvalidInput(
@@ -43,10 +43,10 @@ def grid_of(model: Model, name: str, part: CalendarPart | None = None) -> Grid:
                 + (f"Set `part` to one of {listed(used)}." if used else "Drop `part`."),
                 "part",
             )
-        return Grid(column, CYCLES[part].grid, part)
+        return CurveGrid(column, CYCLES[part].grid, part)
     spec, trees = model.schema.columns[column], model.ensemble.of_trees
     if spec.levels and len(spec.levels) <= MOST_GRID_LEVELS:
-        return Grid(column, np.arange(float(len(spec.levels))))
+        return CurveGrid(column, np.arange(float(len(spec.levels))))
     places = np.unique(model.quantiles[column, 1:])
     if np.isnan(places).any():
         raise InvalidInput(
@@ -61,7 +61,7 @@ def grid_of(model: Model, name: str, part: CalendarPart | None = None) -> Grid:
         else:
             whole = spec.integral or spec.kind == "text"
             places = with_rare_values(places, trees[0].forest, int(own[0]), whole)
-    return Grid(column, in_phase(places, calendar_parts(model, column)))
+    return CurveGrid(column, in_phase(places, calendar_parts(model, column)))
 
 
 def in_phase(moments: np.ndarray, parts: list[CalendarPart]) -> np.ndarray:
@@ -106,13 +106,13 @@ def with_rare_values(places: np.ndarray, forest: Forest, feature: int, whole: bo
     return np.union1d(places, np.floor(added) + 1 if whole else np.nextafter(added, np.inf))
 
 
-def labels_along(model: Model, grid: Grid) -> list[Label]:
+def labels_along(model: Model, grid: CurveGrid) -> list[Label]:
     if grid.part:
         return [CYCLES[grid.part].label(place) for place in grid.places]
     return [model.schema.columns[grid.column].label(place) for place in grid.places]
 
 
-def rows_along(model: Model, grid: Grid) -> np.ndarray:
+def rows_along(model: Model, grid: CurveGrid) -> np.ndarray:
     """A typical row at each point. A text has its typical length, and none of the words."""
     matrix = np.zeros((len(grid.places), model.schema.width))
     matrix[:, : len(model.quantiles)] = model.quantiles[:, 0]

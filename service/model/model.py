@@ -13,7 +13,7 @@ from service.model.ensemble import Ensemble
 from service.model.features import Features
 from service.model.intervals import LEAST_ROWS, IntervalModel
 from service.model.monitoring.fingerprints import Fingerprints
-from service.model.monitoring.reference import Histograms, Reference
+from service.model.monitoring.reference import ColumnHistograms, Reference
 from service.model.output import Output, with_first_class
 from service.model.reports import Details, Label, Summary, all_scores
 from service.model.target import Target
@@ -38,7 +38,7 @@ class Model:
     interval_model: IntervalModel | None
     quantiles: np.ndarray  # per column: a typical value, then values that span it
     # What it knows of its training rows. Format 1 had neither.
-    histograms: Histograms | None = None
+    histograms: ColumnHistograms | None = None
     sketch: Fingerprints | None = None
 
     @cached_property

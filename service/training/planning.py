@@ -24,7 +24,7 @@ from service.training.candidates import (
     check_feature_counts,
     unused_params,
 )
-from service.training.dated.time_column import Split, periods_of, start_of_latest, times_for
+from service.training.dated.time_column import RowSplit, periods_of, start_of_latest, times_for
 from service.training.examples import (
     Examples,
     evenly_chosen,
@@ -76,7 +76,9 @@ class Prepared(NamedTuple):
             )
         return training, holdout
 
-    def periods(self, request: JobSpec, training: Examples, required: bool = False) -> list[Split]:
+    def periods(
+        self, request: JobSpec, training: Examples, required: bool = False
+    ) -> list[RowSplit]:
         """The backtest's. There are none if the rows have no order in time."""
         if self.time_spec is None or training.times is None:
             return []

@@ -9,13 +9,15 @@ from service.model.params import ModelParams
 KEPT_PARAMS = ("class_weight", "calibration", "random_state")
 
 
-class Recipe(NamedTuple):
+class PlannedPart(NamedTuple):
     params: ModelParams
     prior: float  # its share of the blend, where the rows say little
     discount: float = 1.0  # multiplies the weight that the OOB rows give it
 
 
-def best_recipes(asked: ModelParams, n_rows: int, n_features: int, n_classes: int) -> list[Recipe]:
+def planned_parts(
+    asked: ModelParams, n_rows: int, n_features: int, n_classes: int
+) -> list[PlannedPart]:
     """A forest, deep chains that find interactions, and shallow ones that follow smooth trends.
 
     On a large table there are fewer members and shorter chains, so that the work grows more slowly
@@ -29,8 +31,8 @@ def best_recipes(asked: ModelParams, n_rows: int, n_features: int, n_classes: in
         "alpha": asked.alpha,
     }
 
-    def recipe(prior: float, discount: float = 1.0, **values: Any) -> Recipe:
-        return Recipe(ModelParams(**common | values), prior, discount)
+    def part(prior: float, discount: float = 1.0, **values: Any) -> PlannedPart:
+        return PlannedPart(ModelParams(**common | values), prior, discount)
 
     # Boosting is slow to tell many classes apart, so a multiclass forest earns more time.
     forest_rows = 8_000_000 if n_classes > 2 else 2_000_000
@@ -47,10 +49,10 @@ def best_recipes(asked: ModelParams, n_rows: int, n_features: int, n_classes: in
     n_chains = 10 if n_rows <= 2_000 else 6 if n_rows <= 30_000 else 4 if n_rows <= 300_000 else 2
     chains: dict[str, Any] = {"learners": ["boosted"], "n_estimators": n_chains}
     n_rounds = min(3_600 // n_chains, 800)
-    recipes = [
+    planned = [
         # Out of bag a row gets one chain, not their mean, which flatters a regression forest.
-        recipe(0.2, 1.0 if n_classes else 0.6, **forest),
-        recipe(0.55, **chains, max_depth=6, max_rounds=n_rounds),
+        part(0.2, 1.0 if n_classes else 0.6, **forest),
+        part(0.55, **chains, max_depth=6, max_rounds=n_rounds),
     ]
     if n_rows <= 30_000:
         shallow: dict[str, Any] = {
@@ -58,7 +60,5 @@ def best_recipes(asked: ModelParams, n_rows: int, n_features: int, n_classes: in
             "random_cuts": 1,
             "max_features": -(-2 * n_drawn // 3),
         }
-        recipes.append(
-            recipe(0.25, **chains, **shallow, learning_rate=0.2, max_rounds=n_rounds // 2)
-        )
-    return recipes
+        planned.append(part(0.25, **chains, **shallow, learning_rate=0.2, max_rounds=n_rounds // 2))
+    return planned

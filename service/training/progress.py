@@ -7,7 +7,7 @@ from service.model.params import ModelParams, count_members
 from service.training.assessment.variance import n_study_members
 from service.training.candidates import Candidate, setting_of
 from service.training.dated.backtest import BACKTEST_MEMBERS
-from service.training.presets import best_recipes
+from service.training.presets import planned_parts
 from service.training.request import JobSpec
 
 # Scores, importances and storing come after the last member.
@@ -39,7 +39,7 @@ def expected_members(
 
     everything = [candidate.params for candidate in candidates]
     if request.preset == "best":
-        everything = [recipe.params for recipe in best_recipes(everything[0], n_rows, 1, 2)]
+        everything = [part.params for part in planned_parts(everything[0], n_rows, 1, 2)]
     largest: dict[str, int] = {}
     for params in everything:
         auto = params.min_samples_split == "auto" and count_members(params, "tree")

@@ -20,7 +20,7 @@ from service.training.fitting import Fitter, Member, check_model_size
 from service.training.learners import LEARNERS
 from service.training.members import fit_members
 from service.training.node_size import NodeSizes
-from service.training.presets import best_recipes
+from service.training.presets import planned_parts
 
 CURVE_STOPS = frozenset(step * 10**power for step in (1, 2, 3, 5) for power in range(7)) | {75}
 # The OOB curve keeps this many votes at each stop: on a larger table, those of evenly spaced rows.
@@ -65,11 +65,11 @@ class Selection:
         """Fits each part as a model of its own, and keeps those that the blend gives a weight."""
         fitter, classes = self.fitter, self.fitter.context.target.classes
         n_features = draw_of(fitter.features).n_features
-        recipes = best_recipes(asked, fitter.examples.n_rows, n_features, fitter.n_classes)
+        planned = planned_parts(asked, fitter.examples.n_rows, n_features, fitter.n_classes)
         # A node size that a backtest has found stands for the forest's own.
         found = {"min_samples_split": "auto"} if self.node_sizes.chosen else {}
-        fits = [self.fit_one(recipe.params.model_copy(update=found)) for recipe in recipes]
-        priors, discounts = np.array([(each.prior, each.discount) for each in recipes]).T
+        fits = [self.fit_one(part.params.model_copy(update=found)) for part in planned]
+        priors, discounts = np.array([(each.prior, each.discount) for each in planned]).T
         weights = blend_weights([fit.leading for fit in fits], priors, discounts, fitter.n_classes)
         fits, weights = list(compress(fits, weights)), weights[weights > 0]
         blend = []

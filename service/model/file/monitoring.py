@@ -5,7 +5,7 @@ import numpy as np
 from service.model.file.arrays import ArrayReader, Arrays
 from service.model.model import Model
 from service.model.monitoring.fingerprints import N_KEYS, Fingerprints, n_buckets
-from service.model.monitoring.reference import Histograms, histogram_shapes
+from service.model.monitoring.reference import ColumnHistograms, histogram_shapes
 from service.tabular.encoding.schema import Schema
 
 DTYPES = ("f4", "f4", "f4", "f8")
@@ -22,11 +22,11 @@ def monitoring_arrays(model: Model) -> Arrays:
 
 def read_monitoring(
     reader: ArrayReader, schema: Schema
-) -> tuple[Histograms, Fingerprints] | tuple[None, None]:
+) -> tuple[ColumnHistograms, Fingerprints] | tuple[None, None]:
     if "histograms.edges" not in reader.arrays:
         return None, None
-    fields = zip(Histograms._fields, DTYPES, histogram_shapes(schema), strict=True)
-    histograms = Histograms._make(
+    fields = zip(ColumnHistograms._fields, DTYPES, histogram_shapes(schema), strict=True)
+    histograms = ColumnHistograms._make(
         reader.take(f"histograms.{name}", dtype, shape) for name, dtype, shape in fields
     )
     n_filled, width, n_rows, n_twins = reader.take("sketch.sizes", "i8", (4,)).tolist()

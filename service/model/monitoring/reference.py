@@ -43,7 +43,7 @@ ROWS_PER_STRAY = 10
 NO_OUTPUTS = np.empty((0, 1))
 
 
-class Histograms(NamedTuple):
+class ColumnHistograms(NamedTuple):
     """As a model file holds them. The prediction comes after the columns."""
 
     edges: np.ndarray  # float32 (columns + 1, STORED_EDGES)
@@ -68,7 +68,7 @@ def categorical_columns(schema: Schema) -> list[int]:
 
 def measure_histograms(
     schema: Schema, matrix: np.ndarray, outputs: np.ndarray, time_column: str | None, threads: int
-) -> Histograms:
+) -> ColumnHistograms:
     """`outputs` are predictions for training rows, as far as possible made out of bag."""
     n_columns = len(schema.columns)
     edges = np.full((n_columns + 1, N_EDGES), np.nan, np.float32)
@@ -106,7 +106,7 @@ def measure_histograms(
         count_singletons(matrix[:, c], edges[c], schema.columns[c].n_pooled > 0)
         for c in categorical_columns(schema)
     ]
-    return Histograms(
+    return ColumnHistograms(
         np.ascontiguousarray(edges[:, STORED_EDGES]),
         counts[:SUMS].take(STORED_SLOTS, axis=1).astype(np.float32),
         np.array(singletons, np.float32).reshape(-1, N_BINS),
@@ -146,7 +146,7 @@ def count_singletons(codes: np.ndarray, edges: np.ndarray, is_pooled: bool) -> n
 class Reference:
     """Without histograms, it counts gaps, unseen levels and predictions, and warns of nothing."""
 
-    def __init__(self, schema: Schema, histograms: Histograms | None) -> None:
+    def __init__(self, schema: Schema, histograms: ColumnHistograms | None) -> None:
         self.names = [spec.name for spec in schema.columns]
         self.is_known = histograms is not None
         self.shape = (len(self.names) + 3, N_SLOTS)

@@ -29,13 +29,13 @@ MEMBERS_FOR_PARTS, MOST_PARTS = 20, 15
 NO_OOB_ROWS = "No row was left out of bag, so"
 
 
-class Fitted(NamedTuple):
+class Voter(NamedTuple):
     learner: Learner
     member: Member
 
 
 # Members whose votes weigh the same, by that weight. Only a blend has several weights.
-Voters = dict[float, list[Fitted]]
+Voters = dict[float, list[Voter]]
 
 
 def importances_of(
@@ -49,7 +49,7 @@ def importances_of(
         for index, member in enumerate(members):
             if keep(member):
                 part = part_of[index]
-                found.setdefault(part.weight, []).append(Fitted(LEARNERS[part.learner], member))
+                found.setdefault(part.weight, []).append(Voter(LEARNERS[part.learner], member))
         return found
 
     impurity, weights = by_impurity(fitter, voters(members, bool)), fitter.examples.weights
@@ -69,7 +69,7 @@ def by_permutation(fitter: Fitter, voters: Voters, warnings: list[Notice]) -> Im
     """A column's features are shuffled together."""
     features, weights = fitter.features, fitter.examples.weights
 
-    def rises(members: list[Fitted], groups: np.ndarray, width: int) -> Iterator[np.ndarray]:
+    def rises(members: list[Voter], groups: np.ndarray, width: int) -> Iterator[np.ndarray]:
         def measure(part: slice) -> np.ndarray:
             found = np.zeros((part.stop - part.start, width))
             for row, (learner, member) in zip(found, members[part], strict=True):
@@ -103,7 +103,7 @@ def by_impurity(fitter: Fitter, voters: Voters) -> Importances:
         message = "Linear members have no splits, so only trees count here. Use permutation."
         warnings.append(Notice("trees_only", message))
 
-    def shares(members: list[Fitted]) -> Iterator[np.ndarray]:
+    def shares(members: list[Voter]) -> Iterator[np.ndarray]:
         for learner, member in members:
             if (gains := learner.gains(fitter, member.fitted)) is not None and gains.any():
                 yield gains / gains.sum()
@@ -118,7 +118,7 @@ def by_impurity(fitter: Fitter, voters: Voters) -> Importances:
 
 
 def weighted_means(
-    voters: Voters, measure: Callable[[list[Fitted]], Iterator[np.ndarray]], width: int
+    voters: Voters, measure: Callable[[list[Voter]], Iterator[np.ndarray]], width: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean over the members, by their votes' weights, and its standard error."""
     whole = sum(weight * len(own) for weight, own in voters.items())

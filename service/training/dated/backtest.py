@@ -8,7 +8,7 @@ from service.forest.votes import VoteSums
 from service.model.params import ModelParams
 from service.tabular.encoding.schema import ColumnSpec
 from service.training.assessment.scores import Predicted
-from service.training.dated.time_column import Split, start_of_latest
+from service.training.dated.time_column import RowSplit, start_of_latest
 from service.training.examples import Examples
 from service.training.fitting import Fitter
 from service.training.members import sum_votes
@@ -21,7 +21,7 @@ N_STRETCHES = 18
 
 class Timeline(NamedTuple):
     spec: ColumnSpec
-    periods: list[Split]
+    periods: list[RowSplit]
     leads: bool  # the backtest, not OOB, makes the job's choices
     node_size: int | None = None  # as it chose
 

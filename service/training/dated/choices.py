@@ -11,7 +11,7 @@ import numpy as np
 from service.forest.node_size import SizeErrors
 from service.forest.votes import VoteSums
 from service.model.features import AS_IT_IS, TRANSFORM_OF_PART
-from service.training.dated.time_column import Split
+from service.training.dated.time_column import RowSplit
 from service.training.examples import normalised, recency_of, shuffled_units
 from service.training.feature_choice import Usefulness, clock_columns
 from service.training.fitting import Fitter
@@ -40,18 +40,18 @@ class Choice(NamedTuple):
 
 
 class TimePilots:
-    def __init__(self, fitter: Fitter, periods: list[Split], seed: int) -> None:
+    def __init__(self, fitter: Fitter, periods: list[RowSplit], seed: int) -> None:
         assert fitter.examples.times is not None
         self.fitter, self.times, self.seed = fitter, fitter.examples.times, seed
         # Many periods are merged into a few, which bounds the cost.
         runs = np.array_split(np.arange(len(periods)), min(len(periods), MOST_SPLITS))
         self.splits = [
-            Split(periods[run[0]].training, np.any([periods[i].test for i in run], axis=0))
+            RowSplit(periods[run[0]].training, np.any([periods[i].test for i in run], axis=0))
             for run in runs
         ]
         self.first: tuple[Hashable, SizeErrors] | None = None
 
-    def errors(self, splits: list[Split], choice: Choice) -> SizeErrors:
+    def errors(self, splits: list[RowSplit], choice: Choice) -> SizeErrors:
         """Of the splits' test rows, at any node size."""
         fitter, examples = self.fitter, self.fitter.examples
         weights = examples.weights * recency_of(self.times, choice.half_life)
@@ -98,7 +98,9 @@ class TimePilots:
         share = 1 - np.mean([split.training.sum() for split in self.splits]) / weighed.sum()
         turns = shuffled_units(examples, False, self.seed, CONTROL_DRAW)
         parts = turns // max(round(share * examples.n_units), 1)
-        splits = [Split(weighed & (parts != i), weighed & (parts == i)) for i in range(MOST_SPLITS)]
+        splits = [
+            RowSplit(weighed & (parts != i), weighed & (parts == i)) for i in range(MOST_SPLITS)
+        ]
         splits = [split for split in splits if split.training.any() and split.test.any()]
         if not splits:
             return False

@@ -101,7 +101,7 @@ def sortedness(values: np.ndarray) -> float:
     return float(max(ups, downs) / max(ups + downs, 1))
 
 
-class Split(NamedTuple):
+class RowSplit(NamedTuple):
     """Masks of the rows."""
 
     training: np.ndarray
@@ -119,7 +119,7 @@ def start_of_latest(times: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
 def periods_of(
     times: np.ndarray, weights: np.ndarray, spec: ColumnSpec, request: JobSpec
-) -> list[Split]:
+) -> list[RowSplit]:
     """Later periods, each with the rows before it. A row with no time is in none."""
     counted = np.where(weights > 0, times, np.nan)
     n_periods = np.arange(request.backtest_folds, 0, -1)
@@ -137,7 +137,7 @@ def periods_of(
         )
     ends = [*starts[1:], np.inf]
     splits = [
-        Split(counted < start, (counted >= start) & (counted < end))
+        RowSplit(counted < start, (counted >= start) & (counted < end))
         for start, end in zip(starts, ends, strict=False)
     ]
     return [split for split in splits if split.training.sum() >= 2 and split.test.any()]

@@ -8,7 +8,7 @@ from service.errors import Notice
 from service.forest.votes import VoteSums
 from service.model.ensemble import Ensemble
 from service.model.monitoring.fingerprints import Fingerprints, take_fingerprints
-from service.model.monitoring.reference import Histograms, measure_histograms
+from service.model.monitoring.reference import ColumnHistograms, measure_histograms
 from service.model.output import Output
 from service.training.assessment.scores import outputs_of, predicted_by
 from service.training.design import Design
@@ -19,7 +19,7 @@ MOST_ROWS, MOST_OUTPUTS = 20_000, 1_000_000
 
 
 class Memory(NamedTuple):
-    histograms: Histograms
+    histograms: ColumnHistograms
     keys: Fingerprints
     sketch: Fingerprints
     warnings: list[Notice]
