@@ -71,6 +71,21 @@ class Datasets:
             raise not_found("dataset", dataset_id)
         return to_record(DatasetRecord, row)
 
+    def n_rows_from(self, source_id: str | None, dataset_id: str) -> int:
+        """How many of a dataset's first rows are the source's: itself, or one that it extends."""
+        link: str | None = dataset_id
+        with self._database.read() as connection:
+            while link:
+                found = connection.scalar(
+                    select(DatasetRow.description).where(DatasetRow.id == link)
+                )
+                if found is None:
+                    break
+                if link == source_id:
+                    return int(found["n_rows"])
+                link = found.get("appended_to")
+        return 0
+
     def page(
         self, limit: int, cursor: str | None = None, search: Search = EVERYTHING
     ) -> Page[DatasetRecord]:

@@ -28,13 +28,14 @@ def objection_to(trained: Trained, request: JobSpec, store: Store, settings: Set
 def compare_with(
     model_id: str, trained: Trained, request: JobSpec, store: Store, settings: Settings
 ) -> Comparison:
-    new = Entrant(
-        "new",
-        load_model(trained.archive, settings),
-        trained.row_keys,
-        request.holdout_dataset_id == request.dataset_id,
-    )
+    dataset_id = request.holdout_dataset_id or request.dataset_id
+    dataset = StoredTable(store.datasets.parquet(dataset_id))
+    n_own_rows = dataset.n_rows if request.holdout_dataset_id == request.dataset_id else 0
+    new = Entrant("new", load_model(trained.archive, settings), trained.row_keys, n_own_rows)
     model = load_model(store.models.archive(model_id), settings)
     present = Entrant(model_id, model, store.models.fingerprints(model_id))
-    dataset = StoredTable(store.datasets.parquet(request.holdout_dataset_id or request.dataset_id))
+    # Keys know better than lineage, since the present model may have held out the same rows.
+    if present.keys is None:
+        source_id = store.models.listed(model_id).dataset_id
+        present = present._replace(n_own_rows=store.datasets.n_rows_from(source_id, dataset_id))
     return compare([new, present], dataset, settings, trained.holdout_positions)

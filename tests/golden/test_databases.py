@@ -67,3 +67,18 @@ def test_a_stored_database_still_serves_and_trains(revision, database_url, proce
     assert found("models", "id", tag="team:risk") == expected.get("tagged", [])
     assert body(user.client.get("/v1/models/live/drift?days=1"))["n_rows"] > 0
     assert body(user.client.post("/v1/aliases/live/rollback"))["model_id"] == expected["history"][1]
+
+
+def test_a_model_without_keys_is_not_flattered_by_the_rows_that_were_appended_to(
+    database_url, processes
+):
+    restore(FOLDER / "0001.db", database_url)
+    client = processes.serve(database_url=database_url).client
+    model = body(client.get("/v1/models/live"))
+    grown = model["dataset_id"]
+    rows = body(client.get(f"/v1/datasets/{grown}/rows?limit=100000"))["rows"]
+    for month in (1, 2):
+        later = [row | {"z": row["z"] + month / 100} for row in rows]
+        grown = body(client.post("/v1/datasets", params={"append_to": grown}, json=later))["id"]
+    asked = {"model_ids": ["live", "live"], "dataset_id": grown}
+    assert body(client.post("/v1/comparisons", json=asked))["n_rows"] == 2 * len(rows)

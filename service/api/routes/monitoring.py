@@ -64,9 +64,9 @@ async def compare_models(backend: Backend, ids: Sequence[str], dataset_id: str) 
 
 
 def _entrant(backend: Backend, served: Served, dataset_id: str) -> Entrant:
-    models = backend.store.models
-    is_own = models.listed(served.id).dataset_id == dataset_id
-    return Entrant(served.id, served.model, models.fingerprints(served.id), is_own)
+    models, datasets = backend.store.models, backend.store.datasets
+    n_own_rows = datasets.n_rows_from(models.listed(served.id).dataset_id, dataset_id)
+    return Entrant(served.id, served.model, models.fingerprints(served.id), n_own_rows)
 
 
 @router.post("/models/{id}/drift", openapi_extra=json_body(DatasetRequest))

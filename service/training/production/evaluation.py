@@ -36,7 +36,8 @@ class Entrant(NamedTuple):
     model: Model
     # The exact keys, which only the service that trained it has.
     keys: bytes | None = None
-    is_trained_on_dataset: bool = False
+    # How many of the dataset's first rows are those of the dataset that it was trained on.
+    n_own_rows: int = 0
 
     def rows_of(
         self, dataset: StoredTable, weight_column: str | None
@@ -50,8 +51,9 @@ class Entrant(NamedTuple):
     def seen_among(self, examples: Examples, threads: int) -> Overlap | None:
         known = Fingerprints.from_bytes(self.keys) if self.keys else self.model.sketch
         found = known and known.overlap(examples.matrix, examples.targets, threads)
-        if found is None and self.is_trained_on_dataset:
-            return Overlap(min(examples.n_rows, self.model.summary.n_rows), None)
+        if found is None and (own := examples.positions < self.n_own_rows).any():
+            n_seen = min(int(own.sum()), self.model.summary.n_rows)
+            return Overlap(n_seen, None if own.all() else own)
         return found
 
     def scorer(self, examples: Examples, settings: Settings) -> Scorer:
