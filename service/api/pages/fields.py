@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from service.api.pages.spelling import setting
+from service.model.params import ModelParams
 
 Reads = Literal["text", "lines", "value", "values", "percent"]
 
@@ -286,4 +287,7 @@ def in_words(name: str, value: Any) -> str:
     """An option's value as its menu has it, if it has one."""
     text = ", ".join(map(setting, value if isinstance(value, list) else [value]))
     choices = BY_NAME[name].choices if name in BY_NAME else {}
+    # A menu's first choice stands for the default.
+    if choices and name in ModelParams.model_fields and value == getattr(ModelParams(), name):
+        return choices[""]
     return choices.get(text) or {"\t": "tab", " ": "space"}.get(text, text)

@@ -32,7 +32,7 @@ def job_request(form: Form, dataset: Dataset) -> JobRequest:
     job["params"] = form.given(fields.PARAMS)
     job["grid"] = _nested(form, fields.GRID) or None
     job["decision"] = decision_in(form)
-    kinds = {column.name: form.get(f"kind.{place}") for place, column in columns.items()}
+    kinds = {column.name: form.get(f"kinds.{place}") for place, column in columns.items()}
     job["kinds"] = {name: kind for name, kind in kinds.items() if kind} or None
 
     left_out, used = form.every("exclude"), form.every("features")
@@ -46,6 +46,16 @@ def job_request(form: Form, dataset: Dataset) -> JobRequest:
             and (place in used or kinds[column.name] or not column.identifier)
         ]
     return validated(JobRequest, job | {"dataset_id": dataset.id})
+
+
+def changed_kinds(form: Form, dataset: Dataset) -> list[fields.Field]:
+    """The menus of the columns whose kind the form changes, for a refusal to show."""
+    choices = {"": "As it was read"} | fields.KINDS
+    return [
+        fields.choice(f"kinds.{place}", f"Kind of {column.name}", "", choices)
+        for place, column in enumerate(dataset.columns)
+        if form.get(f"kinds.{place}")
+    ]
 
 
 def class_choices(column: Column) -> dict[str, str]:
@@ -86,7 +96,7 @@ def form_of(request: JobSpec, dataset: Dataset) -> Form | None:
     job = request.model_dump(exclude_defaults=True)
     pairs = [(name, places.get(job.pop(name), "")) for name in job.keys() & COLUMN_FIELDS]
     pairs += [("exclude", places.get(name, "")) for name in job.pop("exclude", ())]
-    pairs += [(f"kind.{places.get(name)}", kind) for name, kind in job.pop("kinds", {}).items()]
+    pairs += [(f"kinds.{places.get(name)}", kind) for name, kind in job.pop("kinds", {}).items()]
     features = set(job.pop("features", ()))
     pairs += [
         ("features", places[column.name])

@@ -1,17 +1,18 @@
-"""The API's messages on the page, where an option is called what its field is called."""
+"""The API's messages on the page, where options and choices have the form's names."""
 
 import re
 from collections.abc import Iterable
 
 from markupsafe import Markup, escape
 
-from service.api.pages.fields import LABELS
+from service.api.pages.fields import BY_NAME, LABELS
 from service.errors import Notice
 
 # Messages put options and their values in backticks. Text in quotes is a user's, and stays.
 CODE_SPAN = re.compile(
     r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
     r"|`(?P<name>[\w.,-]+)(?:\[\d+\])?(?:=(?P<value>\w+))?`"
+    r"(?:(?P<link> | to )'(?P<choice>\w+)'(?! or '))?"
 )
 # Where the API's remedy is a route.
 OWN_WORDS = {
@@ -42,6 +43,9 @@ def in_page_words(message: str, fields: Iterable[str] = (), code: str = "") -> M
             label = LABELS.get(meant.get(name, name)) or LABELS.get(name.rpartition(".")[2])
             html += Markup("<b>{}</b>" if label else "<code>{}</code>").format(label or name)
             html += f" = {match['value']}" if match["value"] else ""
+            if choice := match["choice"]:
+                menu = BY_NAME[name].choices if name in BY_NAME else {}
+                html += f"{match['link']}'{menu.get(choice, choice)}'"
     return html + escape(message[end:])
 
 

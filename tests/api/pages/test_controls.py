@@ -68,6 +68,16 @@ def test_a_refusal_shows_its_field_though_that_was_closed(service, visit, datase
     assert "_" not in alert.inner_text()
 
 
+def test_a_refused_kind_is_put_right_beside_its_message(service, visit, dataset):
+    page = visit(service, viewport=PHONE)
+    open_training_form(page, dataset, "churn")
+    field(page, "Kind of plan").select_option(label="Number")
+    press(page, "Train")
+    field(page.get_by_role("alert"), "Kind of plan").select_option(label="As it was read")
+    press(page, "Train")
+    page.wait_for_url("**/models/*")
+
+
 def test_a_bad_cell_among_the_closed_columns_is_shown(service, visit, models):
     page = visit(service)
     page.goto(f"/models/{models['wide']['id']}/predict")

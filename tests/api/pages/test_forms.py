@@ -52,7 +52,7 @@ def test_each_option_reaches_the_job_and_comes_back_to_the_form(client, with_ids
         "name": "First try",
         "positive_class": "no",
         "decision.top": "12,5 %",
-        "kind.2": "categorical",
+        "kinds.2": "categorical",
         "backtest_folds": "2",
     }
     expected = JobRequest(
@@ -222,6 +222,8 @@ def test_a_wide_dataset_is_described_a_page_at_a_time(client, models):
     ("message", "expected"),
     [
         ("Set `date_order` to `dmy`.", "Set <b>Date order</b> to <code>dmy</code>."),
+        ("`preset` 'best' is", "<b>Model</b> &#39;Most accurate&#39; is"),
+        ("`sheet` to 'best'", "<b>Sheet</b> to &#39;best&#39;"),
         ("Set `header_row=0` if", "Set <b>Header row</b> = 0 if"),
         ("'<b>`sheet`' isn't `max_depth`", "&#39;&lt;b&gt;`sheet`&#39; isn&#39;t "
          "<b>Depths to try</b>"),
@@ -229,3 +231,22 @@ def test_a_wide_dataset_is_described_a_page_at_a_time(client, models):
 )  # fmt: skip
 def test_messages_call_options_by_their_labels(message, expected):
     assert in_page_words(message, ["grid.max_depth"]) == expected
+
+
+def test_a_report_gives_settings_in_the_forms_words(client, models):
+    words = words_of(client.get(f"/models/{models['no OOB']['id']}"))
+    assert "Draw columnsAt each split" in words and "BootstrapNo" in words
+
+
+def test_rows_that_a_model_was_trained_on_give_it_no_verdict(client, dataset):
+    weak, strong = (train(client, dataset, "spend", exclude=out) for out in (["plan"], None))
+    query = {"model": [weak["id"], strong["id"]], "dataset_id": dataset["id"]}
+    words = words_of(client.get("/compare", params=query))
+    assert "No verdict: B scores higher" in words and "B is better" not in words
+
+
+def test_drift_that_cannot_be_judged_is_not_called_absent(client, dataset):
+    train(client, dataset, "spend", alias="seldom")
+    few = upload(client, customers()[:20].with_columns(pl.col("tenure") * 30).write_csv())
+    words = words_of(client.get("/aliases/seldom", params={"rows": few["id"]}))
+    assert "Drift cannot be judged, in 20 rows" in words

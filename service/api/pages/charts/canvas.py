@@ -148,7 +148,9 @@ class Canvas:
     def add_legend(self, entries: Sequence[tuple[Any, str]], title: str | None = None) -> None:
         """Above the plot. Named outright, as Matplotlib hides labels that start with `_`."""
         handles, texts = zip(*entries, strict=True)
-        columns = max(1, int((self.room + 4) // (max(map(width_of, texts)) + 5)))
+        # An ellipsis is about as wide as two letters.
+        widest = max(width_of(text) + text.count("…") for text in texts)
+        columns = max(1, int((self.room + 4) // (widest + 5)))
         self.figure.legend(
             handles, texts, loc="outside upper left", ncols=columns, title=title, alignment="left"
         )

@@ -10,7 +10,7 @@ from service.api.labelling import Words
 from service.api.pages import fields
 from service.api.pages.fields import Field
 from service.api.pages.forms import Form
-from service.api.pages.job_form import class_choices, form_of, job_request
+from service.api.pages.job_form import changed_kinds, class_choices, form_of, job_request
 from service.api.pages.labels import aliases_by_model, dataset_labels, dataset_menu
 from service.api.pages.rendering import go_to, page, page_router
 from service.api.pages.routes.aliases import require_unused
@@ -127,6 +127,7 @@ async def _dataset_page(
         class_choices=classes,
         first_fields=first_fields,
         checks=checks,
+        changed_kinds=changed_kinds(form, dataset),
         first=min(first, len(dataset.columns) - 1),
         step=COLUMNS_SHOWN,
         rows=await datasets.read_rows(backend, dataset.id, ROWS_SHOWN),
