@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from service.errors import ServiceError
 from service.model.model import Model
 
 
@@ -37,8 +36,8 @@ class Batcher:
             if self._open.get(model) is batch:
                 del self._open[model]
                 if len(batch.matrices) > 1:
-                    # If some row is refused, each request finds out by itself.
-                    with suppress(ServiceError):
+                    # After any failure each request tries alone, so that none gets another's.
+                    with suppress(Exception):
                         batch.outputs = model.predict(np.concatenate(batch.matrices))
         if batch.outputs is None:
             return model.predict(matrix)

@@ -136,10 +136,15 @@ def json_list(rows: np.ndarray | list[Any], values_per_row: int = 1) -> Any:
     """`rows` for `dump_json`. Long ones are written in slices, to let other threads run between."""
     if isinstance(rows, np.ndarray):
         rows = np.ascontiguousarray(rows)
-    step = VALUES_PER_DUMP // values_per_row or 1
-    if len(rows) <= step:
+    if len(rows) * values_per_row <= VALUES_PER_DUMP:
         return rows
-    slices = (dump_json(rows[first : first + step])[1:-1] for first in range(0, len(rows), step))
+    return json_slices(rows.__getitem__, len(rows), values_per_row)
+
+
+def json_slices(rows_in: Callable[[slice], Any], n_rows: int, values_per_row: int) -> Any:
+    """A list for `dump_json`, of which only one slice at a time is held as Python objects."""
+    parts = blocks(n_rows, VALUES_PER_DUMP // values_per_row)
+    slices = on_threads(lambda part: dump_json(rows_in(part))[1:-1], parts, 1)
     return orjson.Fragment(b"".join((b"[", b",".join(slices), b"]")))
 
 

@@ -62,13 +62,16 @@ class Reasons(NamedTuple):
     contributions: np.ndarray
     words: dict[tuple[int, int], list[str]]  # by row and reason, for a text
 
-    def rows(self, names: list[str]) -> list[list[dict[str, Any]]]:
+    def rows(self, names: list[str], part: slice = slice(None)) -> list[list[dict[str, Any]]]:
+        columns, amounts = self.columns[part].tolist(), self.contributions[part].tolist()
         rows = [
             [{"column": names[c], "contribution": amount} for c, amount in zip(*row, strict=True)]
-            for row in zip(self.columns.tolist(), self.contributions.tolist(), strict=True)
+            for row in zip(columns, amounts, strict=True)
         ]
-        for (row, place), words in self.words.items():
-            rows[row][place]["words"] = words
+        for row, reasons in enumerate(rows if self.words else (), part.start or 0):
+            for place, reason in enumerate(reasons):
+                if (words := self.words.get((row, place))) is not None:
+                    reason["words"] = words
         return rows
 
     def table(self, names: list[str], with_words: bool) -> list[pl.Series]:
@@ -105,7 +108,7 @@ def reasons_for(
         found.columns[rows] = strongest
         found.contributions[rows] = np.take_along_axis(by_column, strongest, axis=1)
         if features.are_words.any():
-            name_words(model, found, rows, amounts * features.expand(matrix[rows])[:])
+            name_words(model, found, rows, amounts * (features.expand(matrix[rows])[:] == 1))
     return found
 
 

@@ -35,6 +35,28 @@ def test_one_turns_requests_share_a_call_even_if_the_first_has_left(model_files,
     assert sizes == [6, 2]
 
 
+def test_a_failure_goes_only_to_the_request_that_caused_it(model_files, monkeypatch):
+    model = load_model(model_files[0], Settings())
+    sound = model.encoder.encode_rows(customers(2).to_dicts()).matrix
+    expected, original = model.predict(sound), Model.predict
+
+    def predict_unless_infinite(model, rows):
+        if np.isinf(rows).any():
+            raise MemoryError
+        return original(model, rows)
+
+    monkeypatch.setattr(Model, "predict", predict_unless_infinite)
+
+    async def run():
+        batcher = Batcher()
+        calls = [batcher.predict(model, rows) for rows in (sound, sound + np.inf, sound)]
+        return await asyncio.gather(*calls, return_exceptions=True)
+
+    first, failure, last = asyncio.run(run())
+    assert isinstance(failure, MemoryError)
+    assert np.array_equal(first, expected) and np.array_equal(last, expected)
+
+
 def test_concurrent_clients_each_get_their_own_rows(client, classifier):
     rows = customers(200).to_dicts()
 

@@ -208,6 +208,21 @@ def test_long_labels_count_towards_the_size_of_an_answer(api, client):
             assert response.status_code == 413 and "at most" in response.text
 
 
+def test_many_reasons_take_little_more_memory_than_their_text(api, client):
+    random = np.random.default_rng(0)
+    notes = [" ".join(random.choice(list("abcdefgh"), 5).astype(object) * 4) for _ in range(300)]
+    frame = pl.DataFrame(random.normal(size=(300, 99))).with_columns(note=pl.Series(notes))
+    frame = frame.with_columns(y=pl.col("note").str.contains("aaaa") * 1.5)
+    fields = {"task": "regression", "kinds": {"note": "text"}, "params": {"n_estimators": 4}}
+    model = imported(api, exported(client, frame, "y", **fields))
+    row = frame.drop("y").row(0, named=True) | {"note": "aaaa"}
+    (alone,) = predict(api.client, model, [row], reasons=100)["reasons"]
+    assert alone[0]["words"] == ["aaaa"]
+    with spending_under(api, 250, 20):
+        reasons = predict(api.client, model, [{}] * 10_000 + [row], reasons=100)["reasons"]
+    assert len(reasons) == 10_001 and reasons[-1] == alone and reasons[-2] == reasons[0]
+
+
 def test_a_large_body_and_its_large_answer_arrive_whole(api, model_files):
     model, rows = imported(api, model_files[0]), customers(200_000).to_dicts()
     answer = predict(api.client, model, rows)

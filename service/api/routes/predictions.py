@@ -10,11 +10,17 @@ from pydantic import Field
 from service.api import prediction
 from service.api.backend import Backend, UsingBackend
 from service.api.bodies import Body, allow_body, parse_json, receive_body
-from service.api.costs import RowCost, check_explanation, check_json_rows, n_outputs
+from service.api.costs import (
+    VALUES_PER_REASON,
+    RowCost,
+    check_explanation,
+    check_json_rows,
+    n_outputs,
+)
 from service.api.downloads import Download, TableFormat, download_response
 from service.api.model_cache import Served
 from service.api.openapi import file_answer, file_body, json_body
-from service.api.prediction import dump_json, json_list
+from service.api.prediction import dump_json, json_list, json_slices
 from service.api.problems import Forbidden
 from service.api.routing import ModelId, json_response, resource_router
 from service.api.shapes import (
@@ -97,8 +103,10 @@ def _prediction(
     if intervals is not None:
         answer["intervals"] = json_list(intervals, 2)
     if reasons is not None:
-        answer["reasons"] = json_list(
-            reasons.rows(model.summary.features), 4 * reasons.columns.shape[1]
+        answer["reasons"] = json_slices(
+            partial(reasons.rows, model.summary.features),
+            len(matrix),
+            VALUES_PER_REASON * reasons.columns.shape[1],
         )
     if request.members:
         answer["members"] = json_list(model.member_predictions(matrix), model.n_members)
