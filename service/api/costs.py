@@ -86,6 +86,12 @@ def check_file_rows(n_rows: int, cost: RowCost, settings: Settings) -> None:
     _check_decoded("The answers to these rows", n_rows, cost.values, settings)
 
 
+def check_stored_rows(models: Sequence[Model], n_rows: int, settings: Settings) -> None:
+    """Each model encodes a dataset whole, and a text's words take far more than its stored cell."""
+    _check_decoded("These rows", n_rows, sum(model.encoder.width for model in models), settings)
+    afford(n_rows * sum(prediction_cost(model).seconds for model in models), n_rows)
+
+
 def check_answer_size(n_rows: int, values_per_row: int, settings: Settings) -> None:
     if n_rows * values_per_row > settings.max_answer_values:
         raise TooLarge(

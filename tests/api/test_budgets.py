@@ -223,6 +223,28 @@ def test_many_reasons_take_little_more_memory_than_their_text(api, client):
     assert len(reasons) == 10_001 and reasons[-1] == alone and reasons[-2] == reasons[0]
 
 
+@pytest.mark.parametrize(
+    ("limit", "value"), [("max_decoded_bytes", 4 * MIB), ("max_work_seconds", 2)]
+)
+def test_scoring_a_stored_dataset_is_refused_beforehand(processes, client, limit, value):
+    random = np.random.default_rng(0)
+    words = ["".join(random.choice(list("abcdefgh"), 6)) for _ in range(400)]
+    notes = pl.Series([" ".join(random.choice(words, 20)) for _ in range(400)])
+    frame = pl.DataFrame({"note": notes, "y": notes.str.contains_any(words[:10])})
+    file = exported(client, frame, "y", kinds={"note": "text"}, params={"n_estimators": 2_000})
+    service = processes.serve("--no-worker", **{limit: value})
+    id = imported(service, file)["id"]
+    rows = pl.select(note=None, y=pl.int_range(150_000) % 2 == 0)
+    dataset = {"dataset_id": upload(service.client, parquet(rows))["id"]}
+    for path, body in (
+        (f"models/{id}/drift", dataset),
+        (f"models/{id}/evaluate", dataset),
+        ("comparisons", dataset | {"model_ids": [id, id]}),
+    ):
+        response = service.client.post(f"/v1/{path}", json=body)
+        refused(response, 413, f"FOREST_{limit.upper()}", "Send at most")
+
+
 def test_a_large_body_and_its_large_answer_arrive_whole(api, model_files):
     model, rows = imported(api, model_files[0]), customers(200_000).to_dicts()
     answer = predict(api.client, model, rows)

@@ -8,15 +8,15 @@ from pydantic import Field
 
 from service.api.backend import Backend, UsingBackend
 from service.api.bodies import read_json
-from service.api.costs import prediction_cost
+from service.api.costs import check_stored_rows
 from service.api.model_cache import Served
 from service.api.openapi import json_body
 from service.api.routes.datasets import open_table
 from service.api.routing import ModelId, resource_router
-from service.budget import afford
 from service.model.monitoring import drift
 from service.model.monitoring.drift import Drift
 from service.store.served import KEPT_DAYS, first_of_last
+from service.tabular.table import StoredTable
 from service.training.production.comparison import Comparison, compare
 from service.training.production.evaluation import Entrant, Evaluation, evaluate
 from service.training.request import StrictRequest
@@ -39,7 +39,7 @@ async def evaluate_model(backend: UsingBackend, request: Request, id: ModelId) -
     served = await backend.models.get(id)
 
     def score() -> Evaluation:
-        dataset = open_table(backend, dataset_id)
+        dataset = _table_for(backend, dataset_id, served)
         return evaluate(_entrant(backend, served, dataset_id), dataset, backend.settings)
 
     return await backend.pools.analysis.run(score)
@@ -56,11 +56,18 @@ async def compare_models(backend: Backend, ids: Sequence[str], dataset_id: str) 
     both = [await backend.models.get(id) for id in ids]
 
     def score() -> Comparison:
-        dataset = open_table(backend, dataset_id)
+        dataset = _table_for(backend, dataset_id, *both)
         entrants = [_entrant(backend, served, dataset_id) for served in both]
         return compare(entrants, dataset, backend.settings)
 
     return await backend.pools.analysis.run(score)
+
+
+def _table_for(backend: Backend, dataset_id: str, *scorers: Served) -> StoredTable:
+    """The dataset, if scoring it with these models is within the limits."""
+    dataset = open_table(backend, dataset_id)
+    check_stored_rows([served.model for served in scorers], dataset.n_rows, backend.settings)
+    return dataset
 
 
 def _entrant(backend: Backend, served: Served, dataset_id: str) -> Entrant:
@@ -79,8 +86,7 @@ async def dataset_drift(backend: Backend, id: str, dataset_id: str) -> Drift:
     served = await backend.models.get(id)
 
     def measure() -> Drift:
-        dataset = open_table(backend, dataset_id)
-        afford(prediction_cost(served.model).seconds * dataset.n_rows, dataset.n_rows)
+        dataset = _table_for(backend, dataset_id, served)
         return drift.dataset_drift(served.id, served.model, dataset, backend.settings.threads)
 
     return await backend.pools.analysis.run(measure)

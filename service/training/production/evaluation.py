@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import Field
 
-from service.budget import afford
 from service.errors import Notice
 from service.model.model import Model
 from service.model.monitoring.fingerprints import Fingerprints, Overlap
@@ -19,8 +18,6 @@ from service.training.assessment.scores import predicted_by
 from service.training.dated.backtest import by_stretch
 from service.training.examples import Examples, examples_to_score
 from service.training.feasibility import check_room_for_votes
-
-SECONDS_PER_WALK = 10e-9
 
 
 class Evaluation(Scores):
@@ -43,7 +40,6 @@ class Entrant(NamedTuple):
         self, dataset: StoredTable, weight_column: str | None
     ) -> tuple[Examples, float, list[Notice]]:
         model = self.model
-        afford(model.work(dataset.n_rows) * SECONDS_PER_WALK, dataset.n_rows)
         return examples_to_score(
             dataset, model.encoder, model.summary.features, model.target, weight_column, "dataset's"
         )
