@@ -3,6 +3,7 @@
 import numpy as np
 
 from service.errors import InvalidInput
+from service.forest.boosting.chains import LEAST_PATIENCE
 from service.forest.sampling import leaves_units_out, population_of
 from service.model.params import ModelParams, count_members
 from service.model.target import Target
@@ -57,7 +58,10 @@ def check_feasible(
 def check_time(
     request: JobSpec, candidates: list[Candidate], training: Examples, settings: Settings
 ) -> None:
-    n_members = expected_members(request, candidates, training.n_rows, training.times is not None)
+    # However soon a chain stops, it grows this many trees.
+    per_chain = min(LEAST_PATIENCE, *(each.params.max_rounds for each in candidates))
+    dated = training.times is not None
+    n_members = expected_members(request, candidates, training.n_rows, dated, per_chain)
     limit = MODELS_PER_JOB * settings.max_members
     why = f"the limit is {limit:,} ({MODELS_PER_JOB} times FOREST_MAX_MEMBERS)"
     if n_members <= limit:
@@ -74,7 +78,7 @@ def check_time(
     fields = [name for name in ("grid", "cv_folds", "variance_repeats") if getattr(request, name)]
     raise InvalidInput(
         "job_too_long",
-        f"This job would fit {n_members:,} members in all; {why}. Lower `n_estimators`"
+        f"This job would fit {n_members:,} trees or other members in all; {why}. Lower `n_estimators`"
         + "".join(f", or cut `{name}`" for name in fields)
         + ".",
         "params.n_estimators",

@@ -20,9 +20,9 @@ report = Heartbeat.report
 def before(owner, method, action):
     original = getattr(owner, method)
 
-    def patched(*arguments):
+    def patched(*arguments, **options):
         action(*arguments)
-        return original(*arguments)
+        return original(*arguments, **options)
 
     setattr(owner, method, patched)
 

@@ -188,6 +188,8 @@ def test_a_job_that_clearly_cannot_finish_is_refused():
         "job_too_long",
         ("params.n_estimators", "grid", "cv_folds"),
     )
+    boosted = {"learners": ["boosted"], "n_estimators": 10_000, "cv_folds": 90}
+    assert refusal(table, **boosted).code == "job_too_long"
     hasty = Settings(threads=1, max_job_seconds=0.1)
     assert "FOREST_MAX_JOB_SECONDS" in refusal(table, settings=hasty, n_estimators=10_000).detail
     assert fit(table, settings=hasty, n_estimators=10).metrics.oob
