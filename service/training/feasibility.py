@@ -78,9 +78,8 @@ def check_time(
     fields = [name for name in ("grid", "cv_folds", "variance_repeats") if getattr(request, name)]
     raise InvalidInput(
         "job_too_long",
-        f"This job would fit {n_members:,} trees or other members in all; {why}. Lower `n_estimators`"
-        + "".join(f", or cut `{name}`" for name in fields)
-        + ".",
+        f"This job would fit {n_members:,} trees or other members in all; {why}. "
+        "Lower `n_estimators`" + "".join(f", or cut `{name}`" for name in fields) + ".",
         "params.n_estimators",
         *fields,
     )
