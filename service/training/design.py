@@ -42,7 +42,7 @@ def design_job(context: FitContext, request: JobSpec, plan: Plan, prepared: Prep
         return training, holdout
 
     def start(training: Examples, holdout: Examples | None) -> tuple[Fitter, Usefulness]:
-        offered = offered_features(schema, training)
+        offered = offered_features(schema, training, context.settings)
         if any_trees:
             fitter = Fitter(context, offered, training, holdout)
             return fitter, usefulness(fitter, texts, seed)

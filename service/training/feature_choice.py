@@ -6,6 +6,7 @@ import numpy as np
 
 from service.model.calendar import CYCLES, CalendarPart
 from service.model.features import AS_IT_IS, TRANSFORM_OF_PART, Features
+from service.settings import Settings
 from service.tabular.encoding.schema import Schema
 from service.training.dated.time_column import usual_span
 from service.training.examples import Examples, normalised
@@ -18,12 +19,13 @@ N_PILOTS, PILOT_NODE_SIZE = 20, 8
 LEAST_FOR_TIME, LEAST_FOR_PART, LEAST_FOR_TEXT, BEYOND_DOUBT = 0, 3, 4.5, 9
 # These come round too often to let a tree recall a moment, so they cannot mislead later rows.
 SHORT_CYCLES = TRANSFORM_OF_PART["time_of_day"], TRANSFORM_OF_PART["weekday"]
-MOST_FEATURES = 65_535
+# A node holds its feature in 16 bits, and binning holds each rank twice in as many.
+MOST_FEATURES, BYTES_PER_RANKED_CELL = 65_535, 4
 # A column tells the time if its correlation with the time column is above this.
 IN_STEP, IN_STEP_ROWS = 0.95, 2_000
 
 
-def offered_features(schema: Schema, training: Examples) -> Features:
+def offered_features(schema: Schema, training: Examples, settings: Settings) -> Features:
     """With each calendar part whose cycle a date column spans often enough.
 
     A cycle that the rows never complete passes for the time itself, until later rows start it anew.
@@ -38,11 +40,13 @@ def offered_features(schema: Schema, training: Examples) -> Features:
                 if span >= cycle.least_span and (part, spec.time_kind) != ("time_of_day", "date")
             ]
     features = Features.of(schema, parts)
-    if len(features) <= MOST_FEATURES:
+    room = settings.max_decoded_bytes // (BYTES_PER_RANKED_CELL * training.n_rows)
+    most = min(max(room, features.first_word), MOST_FEATURES)
+    if len(features) <= most:
         return features
-    # A node holds its feature in 16 bits. The rarest words give way first, and no column does.
+    # The rarest words give way first, and no column does.
     kept = np.zeros(len(features), np.bool_)
-    kept[np.argsort(features.transforms, kind="stable")[:MOST_FEATURES]] = True
+    kept[np.argsort(features.transforms, kind="stable")[:most]] = True
     return features.only(kept)
 
 

@@ -7,6 +7,7 @@ from service.errors import InvalidInput
 from service.model.explanation import explain, reasons_for
 from service.model.file.onnx_export import to_onnx
 from service.model.readable import readable_tree
+from service.settings import Settings
 from tests.model.exercise import exercise
 from tests.training.harness import fit, signal_table
 
@@ -71,3 +72,9 @@ def test_kinds_changes_how_a_job_reads_a_column():
     outcome = fit(table, kinds={"quantity": "numeric"}, n_estimators=20)
     assert outcome.metrics.oob.r2 > 0.99
     assert outcome.labels([{"quantity": 155.5}]) == approx([156], abs=4)
+
+
+def test_the_rarest_words_give_way_to_the_limit_on_memory():
+    settings = Settings(threads=1, max_decoded_bytes=4 * 600 * 50)
+    outcome = fit(complaints(600), settings=settings, n_estimators=20)
+    assert len(outcome.model.features) == 50 and outcome.metrics.oob.roc_auc > 0.95
