@@ -137,7 +137,8 @@ def test_a_job_past_its_size_or_time_fails_alone(processes):
     few, many = (upload(client, parquet(customers(n_rows))) for n_rows in (2_000, 200_000))
     large = finish(client, submit(client, few, "spend", params={"min_samples_split": 2}))
     assert "FOREST_MAX_MODEL_BYTES" in large["error"]["detail"]
-    slow_fields = {"cv_folds": 100, "params": {"max_depth": 2, "n_estimators": 200}}
+    # Few enough members to be accepted. Most of its time goes on dividing and binning the rows.
+    slow_fields = {"cv_folds": 100, "params": {"max_depth": 2, "n_estimators": 30}}
     slow = finish(client, submit(client, many, "spend", **slow_fields))
     assert "FOREST_MAX_JOB_SECONDS" in slow["error"]["detail"]
     modest = finish(client, submit(client, few, "spend", params={"max_depth": 2}))

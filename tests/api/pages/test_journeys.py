@@ -232,6 +232,7 @@ def test_lists_tell_things_apart_and_find_them(service, client, visit):
 def test_the_example_in_the_api_reference_fits_the_readme_model(service, client, visit, request):
     table = (request.config.rootpath / "examples" / "churn.csv").read_bytes()
     train(client, upload(client, table), "churn", alias="churn")
+    request.addfinalizer(lambda: client.delete("/v1/aliases/churn"))  # other tests use that name
     page = visit(service)
     page.goto("/docs")
     operation = page.locator("#operations-predictions-predict")
