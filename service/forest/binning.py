@@ -69,11 +69,15 @@ def bin_matrix(matrix: Matrix, n_levels: np.ndarray, threads: int) -> tuple[Binn
         part = Bins(thresholds, np.zeros(len(columns) + 1, np.int64), n_levels[features])
         place_thresholds(np.sort(columns, axis=1), part, quantiles[features])
         rank_columns(columns, part, by_feature[features].reshape(-1), n_rows, 1, search_space())
-        return part._replace(thresholds=thresholds[: part.starts[-1]].copy())
+        return part
 
-    parts = list(on_threads(bin_features, blocks(n_features, VALUES_PER_TASK // n_rows), threads))
-    starts = starts_of(np.concatenate([np.diff(part.starts) for part in parts]))
-    bins = Bins(np.concatenate([part.thresholds for part in parts]), starts, n_levels)
+    # There is room for the most that there could be, and only what is filled takes memory.
+    placed, lengths, n_placed = np.empty(n_features * min(n_rows, TOP_RANK)), [], 0
+    for part in on_threads(bin_features, blocks(n_features, VALUES_PER_TASK // n_rows), threads):
+        placed[n_placed : n_placed + part.starts[-1]] = part.thresholds[: part.starts[-1]]
+        n_placed += part.starts[-1]
+        lengths.append(np.diff(part.starts))
+    bins = Bins(placed[:n_placed], starts_of(np.concatenate(lengths)), n_levels)
     binned = Binned(bins, ranks, n_rows, n_features)
     for_each(
         lambda rows: np.copyto(binned.by_row[rows], by_feature[:, rows].T),

@@ -25,6 +25,9 @@ GENTLEST_SLOPE = 0.05
 # The log-likelihood that calibration must gain, beyond the half a unit that each param gains by
 # chance.
 LEAST_GAIN = 2.5
+# The prior's standard deviation for multiclass intercepts. A class may have few rows, and noise in
+# its intercept would change which class is predicted.
+INTERCEPT_SPREAD = 0.15
 MOST_VALUES, MOST_STEPS = 100_000, 20
 
 
@@ -119,12 +122,13 @@ def likeliest_line(
 ) -> tuple[float, np.ndarray]:
     """Newton's method, with each class's intercept taken as independent of the other classes'.
 
-    A standard normal prior on the slope's distance from 1 and on the intercepts keeps them finite
+    Normal priors on the slope's distance from 1 and on the intercepts keep them finite
     where the votes part the classes perfectly.
     """
     truth = labels[:, None] == np.arange(n_classes)[-scores.shape[1] :]
     weights = weights[:, None]
     seen, seen_score = (weights * truth).sum(axis=0), (weights * truth * scores).sum()
+    stiffness = 1 if n_classes == 2 else INTERCEPT_SPREAD**-2
     slope, intercepts = 1.0, np.zeros(scores.shape[1])
     for _ in range(MOST_STEPS):
         chances = probabilities_of(slope * scores + intercepts, n_classes)
@@ -132,10 +136,10 @@ def likeliest_line(
         centred = scores - np.einsum("ij,ij->i", chances, scores)[:, None]
         # The derivatives of the loss: first by the slope and the intercepts, then second.
         by_slope = np.einsum("ij,ij->", expected, scores) - seen_score + slope - 1
-        by_intercept = expected.sum(axis=0) - seen + intercepts
+        by_intercept = expected.sum(axis=0) - seen + stiffness * intercepts
         of_slope = np.einsum("ij,ij,ij->", expected, centred, scores) + 1
         of_both = np.einsum("ij,ij->j", expected, centred)
-        of_intercept = np.einsum("ij,ij->j", expected, 1 - chances) + 1
+        of_intercept = np.einsum("ij,ij->j", expected, 1 - chances) + stiffness
         if n_classes > 2:  # intercepts that move together would overshoot
             of_intercept *= 2
         ratios = of_both / of_intercept

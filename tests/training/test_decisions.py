@@ -170,3 +170,16 @@ def test_reasons_are_the_largest_shap_values_of_the_class_that_matters(n_classes
     assert np.array_equal(reasons.columns, np.argsort(-np.abs(values))[:, :3])
     assert reasons.contributions == approx(np.take_along_axis(values, reasons.columns, 1))
     assert reasons_for(outcome.model, matrix, outputs, 99, 1).columns.shape == (20, 5)
+
+
+def test_calibration_costs_no_accuracy_among_many_classes():
+    random = np.random.default_rng(0)
+    centres, labels = random.normal(size=(150, 6)), random.integers(0, 150, 12_000)
+    rows = centres[labels] + 0.8 * random.normal(size=(12_000, 6))
+    table = pl.DataFrame(rows).with_columns(y=pl.Series([f"class {code}" for code in labels]))
+    calibrated, raw = (
+        fit(table[:6000], table[6000:], n_estimators=50, min_samples_split=16, calibration=how)
+        for how in ("auto", "none")
+    )
+    assert calibrated.summary.calibrated
+    assert calibrated.metrics.holdout.accuracy > raw.metrics.holdout.accuracy - 0.004
