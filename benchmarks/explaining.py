@@ -53,7 +53,6 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--rows", type=int, default=128, help="in the larger request")
     options = parser.parse_args(argv)
     print(f"100 full trees. shap uses one thread; the others use {options.threads}.")
-    print("Targets: SHAP 20 times faster, partial dependence 10 times.")
     table = Table("set", "what", "ours, ms", "the peer, ms", "times faster")
     with live_service(FOREST_THREADS=options.threads) as client:
         for name in options.set or (REAL_SETS if options.data else SYNTHETIC_SETS):
