@@ -10,6 +10,7 @@ from service.forest.forest import Forest
 from service.model.calendar import CYCLES, DAY, CalendarPart
 from service.model.ensemble import OfTrees
 from service.model.explanation import forests_of
+from service.model.features import AS_IT_IS
 from service.model.model import Model
 from service.model.output import with_first_class
 from service.model.reports import Label, MemberCurves, PartialDependence
@@ -54,7 +55,7 @@ def grid_of(model: Model, name: str, part: CalendarPart | None = None) -> CurveG
             f"{quoted(name)} was empty in training, so nothing depends on it.",
             "feature",
         )
-    own = np.flatnonzero((features.columns == column) & (features.transforms == 0))
+    own = np.flatnonzero((features.columns == column) & (features.transforms == AS_IT_IS))
     if trees and len(own):
         if spec.levels:
             places = telling_levels(trees[0], int(own[0]))

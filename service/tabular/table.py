@@ -168,8 +168,8 @@ class StoredTable:
     def _names(self) -> Names:
         return Names(column.name for column in self.columns)
 
-    def column(self, name: str) -> Column:
-        return self.columns[self._names.require(name)]
+    def column(self, name: str, *fields: str) -> Column:
+        return self.columns[self._names.require(name, *fields)]
 
     def select(self, names: list[str] | None = None) -> Table:
         positions = list(

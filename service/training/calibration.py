@@ -85,9 +85,10 @@ def fit_calibration(
     weights = weights * (weights.sum() / (weights**2).sum())  # to sum to the effective row count
     if np.count_nonzero(np.bincount(labels)) < 2:
         return None
-    slope, intercepts = likeliest_line(log_odds(shares), labels, weights, n_classes)
+    scores = log_odds(shares)
+    slope, intercepts = likeliest_line(scores, labels, weights, n_classes)
     if drifting:
-        intercepts = neutral_intercepts(slope * log_odds(shares), shares, weights, n_classes)
+        intercepts = neutral_intercepts(slope * scores, shares, weights, n_classes)
     calibration = Calibration(slope=slope, intercepts=intercepts.clip(-100, 100).tolist())
 
     def log_likelihood(probabilities: np.ndarray) -> float:

@@ -6,10 +6,12 @@ import numpy as np
 
 from service.errors import InvalidInput, Notice
 from service.model.calendar import DAY
+from service.model.features import AS_IT_IS
 from service.tabular.names import listed, quoted
 from service.training.candidates import has_trees
 from service.training.dated.backtest import Timeline
 from service.training.dated.choices import Choice, TimePilots
+from service.training.dated.time_column import RowSplit
 from service.training.examples import Examples, recency_of
 from service.training.feature_choice import Usefulness, offered_features, usefulness
 from service.training.fitting import FitContext, Fitter
@@ -35,25 +37,25 @@ def design_job(context: FitContext, request: JobSpec, plan: Plan, prepared: Prep
     texts = [i for i, column in enumerate(schema.columns) if column.kind == "text"]
     texts = texts if request.features is None and any_trees else []
 
-    def rows(by_time: bool) -> tuple[Examples, Examples | None]:
+    def rows(by_time: bool) -> tuple[Examples, Examples | None, list[RowSplit]]:
         training, holdout = prepared.split(request, by_time)
-        check_rows(request, plan, prepared, training, holdout, context.settings)
-        prepared.periods(request, training, required=by_time)
-        return training, holdout
+        periods = check_rows(request, plan, prepared, training, holdout, context.settings, by_time)
+        return training, holdout, periods
 
     def start(training: Examples, holdout: Examples | None) -> tuple[Fitter, Usefulness]:
         offered = offered_features(schema, training, context.settings)
         if any_trees:
             fitter = Fitter(context, offered, training, holdout)
             return fitter, usefulness(fitter, texts, seed)
-        plain = offered.only(offered.transforms == 0)
+        plain = offered.only(offered.transforms == AS_IT_IS)
         everything = np.ones(len(plain), bool)
         return Fitter(context, plain, training, holdout), Usefulness(everything, everything)
 
     leads = request.leading == "time"
-    fitter, found = start(*rows(leads))
+    training, holdout, periods = rows(leads)
+    fitter, found = start(training, holdout)
     timeline, choice, warnings = None, Choice(found.useful), []
-    if spec is not None and (periods := prepared.periods(request, fitter.examples)):
+    if spec is not None and periods:
         pilots, node_size = TimePilots(fitter, periods, seed), None
         holding = choice if request.leading == "oob" else pilots.choice_that_holds(found)
         if holding is not None:
@@ -62,12 +64,11 @@ def design_job(context: FitContext, request: JobSpec, plan: Plan, prepared: Prep
             warnings.append(time_ordered(spec.name, request))
             if request.holdout_fraction is not None and not leads:
                 try:
-                    training, holdout = rows(by_time=True)
+                    training, holdout, periods = rows(by_time=True)
                 except InvalidInput as error:  # the job was accepted with a random holdout
                     warnings.append(Notice("random_holdout", f"{RANDOM_HOLDOUT} {error.detail}"))
                 else:
                     fitter, found = start(training, holdout)
-                    periods = prepared.periods(request, training)
                     pilots, choice = TimePilots(fitter, periods, seed), Choice(found.useful)
             leads = True
         # The pilots are forests. Boosting makes good use of a time that would mislead them.

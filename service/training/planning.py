@@ -11,7 +11,6 @@ from service.model.interface import Interface
 from service.model.params import Task, count_members
 from service.model.target import Target
 from service.settings import Settings
-from service.tabular.columns import Column
 from service.tabular.encoding.encoder import Encoder
 from service.tabular.encoding.schema import ColumnSpec, Schema
 from service.tabular.names import listed, quoted
@@ -132,32 +131,28 @@ def check_rows(
     training: Examples,
     aside: Examples | None,
     settings: Settings,
-) -> None:
-    prepared.periods(request, training)
+    by_time: bool = False,
+) -> list[RowSplit]:
+    """Returns the backtest's periods, which rows that were split `by_time` must have."""
+    periods = prepared.periods(request, training, required=by_time)
     if aside is not None:
         check_room_for_votes(aside.n_rows, prepared.target, settings)
     n_levels = n_levels_of(prepared.schema)
     check_feasible(request, plan.candidates, prepared.target, n_levels, training, settings)
+    return periods
 
 
 def as_asked(request: JobSpec, dataset: StoredTable) -> StoredTable:
     if request.kinds:
         dataset = dataset.with_kinds(request.kinds)
-    target = column_for(dataset, request.target, "target")
+    target = dataset.column(request.target, "target")
     return dataset.with_target(target.name, request.task)
 
 
-def column_for(dataset: StoredTable, name: str, field: str) -> Column:
-    try:
-        return dataset.column(name)
-    except InvalidInput as error:
-        raise InvalidInput(error.code, error.detail, field) from None
-
-
 def plan_job(request: JobSpec, dataset: StoredTable, settings: Settings) -> Plan:
-    target = column_for(dataset, request.target, "target")
+    target = dataset.column(request.target, "target")
     named = {
-        role: column_for(dataset, name, role).name
+        role: dataset.column(name, role).name
         for role in ("target", "weight_column", "group_column", "time_column")
         if (name := getattr(request, role)) is not None
     }
@@ -195,7 +190,7 @@ def plan_job(request: JobSpec, dataset: StoredTable, settings: Settings) -> Plan
 def choose_features(
     request: JobSpec, dataset: StoredTable, roles: dict[str, str]
 ) -> tuple[list[str], list[Notice]]:
-    excluded = {column_for(dataset, name, "exclude").name for name in request.exclude or ()}
+    excluded = {dataset.column(name, "exclude").name for name in request.exclude or ()}
     identifiers = []
     if request.features is None:
         free = [column for column in dataset.columns if column.name not in roles]
@@ -203,9 +198,7 @@ def choose_features(
         identifiers = [column.name for column in free if column.identifier]
         features = [column.name for column in free if not column.identifier]
     else:
-        named = dict.fromkeys(
-            column_for(dataset, name, "features").name for name in request.features
-        )
+        named = dict.fromkeys(dataset.column(name, "features").name for name in request.features)
         for name in named.keys() & roles.keys():
             raise InvalidInput(
                 "column_used_twice",

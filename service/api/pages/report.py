@@ -24,7 +24,7 @@ from service.model.reports import (
 )
 from service.model.thresholds import chosen_point, thresholds_of
 from service.tabular.encoding.schema import ColumnSpec
-from service.training.assessment.diagnostics import HARDLY_EVER
+from service.training.assessment.diagnostics import HARDLY_EVER, MARGIN
 from service.training.candidates import OWN_PARAMS
 from service.training.presets import KEPT_PARAMS
 
@@ -56,8 +56,6 @@ MOST_CLASSES_WITH_COUNTS = 6
 # Where the thresholds chart's axis starts and ends, as shares of its width, for clicks on it.
 THRESHOLDS_PLOT = (0.15, 0.94)
 BETTER = "Better than guessing"
-# Standard errors on each side of a 95% margin.
-MARGIN = 1.96
 # Matplotlib's transforms overflow on ranges not far past this, so such numbers are listed.
 LARGEST_PLACE = 1e150
 

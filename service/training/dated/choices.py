@@ -84,12 +84,11 @@ class TimePilots:
 
         A feature of the time that passed as useful by chance can itself make later rows worse.
         """
-        masks = [found.useful] + [found.beyond_doubt] * bool(
-            (found.useful ^ found.beyond_doubt).any()
-        )
-        return next(
-            (each for each in map(Choice, masks) if not self.later_rows_are_worse(each)), None
-        )
+        if not self.later_rows_are_worse(choice := Choice(found.useful)):
+            return choice
+        if np.array_equal(found.useful, found.beyond_doubt):
+            return None
+        return None if self.later_rows_are_worse(choice := Choice(found.beyond_doubt)) else choice
 
     def later_rows_are_worse(self, choice: Choice) -> bool:
         """Beside a control: as many trees, on as many rows, that are drawn from all times."""
