@@ -29,7 +29,12 @@ class Client(httpx.Client):
         return response
 
     def upload(self, frame: pl.DataFrame, **options: Any) -> str:
-        return self.post("/v1/datasets", content=parquet(frame), params=options).json()["id"]
+        return self.upload_file(parquet(frame), **options).json()["id"]
+
+    def upload_file(self, data: bytes, **options: Any) -> httpx.Response:
+        # In pieces: given one body, httpx copies the rest of it after each send, in quadratic time.
+        pieces = (data[start : start + 2**20] for start in range(0, len(data), 2**20))
+        return self.post("/v1/datasets", content=pieces, params=options)
 
     def run_job(self, **request: Any) -> tuple[dict, float]:
         """The model, and the seconds from the POST to `succeeded`."""

@@ -1,6 +1,9 @@
-"""The whole upload of a file over HTTP, typed and stored, beside a library's bare read of it."""
+"""The whole upload of a file over HTTP, beside a library's bare read and the same job with it."""
 
+import hashlib
 import io
+import os
+import tempfile
 import threading
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas
 import polars as pl
+import polars.selectors as cs
 import psutil
 
 from benchmarks.live import Client, live_service, parquet
@@ -55,7 +59,7 @@ def xlsx(frame: pl.DataFrame) -> bytes:
 class Format(NamedTuple):
     write: Callable[[pl.DataFrame], bytes]
     peer: str
-    read: Callable[[io.BytesIO], object]
+    read: Callable[[io.BytesIO], pl.DataFrame | pandas.DataFrame]
     share: float = 1  # Of --megabytes, for formats that are slow to write.
 
 
@@ -84,10 +88,22 @@ def file_of(make: Maker, format: Format, n_bytes: float) -> bytes:
     return format.write(make(rng, round(n_bytes * format.share * step / (large - small))))
 
 
-def upload(client: Client, data: bytes) -> None:
-    # In pieces: given one large body, httpx spends longer slicing it than the service reading it.
-    pieces = (data[start : start + 2**20] for start in range(0, len(data), 2**20))
-    client.post("/v1/datasets", content=pieces)
+def same_job(format: Format, data: bytes) -> None:
+    """What an upload does, with the peer's read and Polars, but with no HTTP, guards or database.
+
+    It hashes the file, reads it, describes each column as a dataset does, and writes the table to
+    disk with the service's Parquet settings.
+    """
+    hashlib.sha256(data).hexdigest()
+    frame = pl.DataFrame(format.read(io.BytesIO(data)))
+    numbers, everything = cs.numeric(), pl.all()
+    facts = [everything.null_count(), everything.n_unique()]
+    facts += [numbers.min(), numbers.max(), numbers.mean()]
+    facts.append(cs.string().value_counts(sort=True).head(5).implode())
+    frame.select(fact.name.suffix(f" {i}") for i, fact in enumerate(facts))
+    with tempfile.TemporaryFile() as file:
+        frame.write_parquet(file, compression="lz4", statistics=False)
+        os.fsync(file.fileno())
 
 
 def added_memory(client: Client, data: bytes) -> int:
@@ -99,7 +115,7 @@ def added_memory(client: Client, data: bytes) -> int:
         return sum(process.memory_info().rss for process in processes)
 
     before = peak = resident()
-    sender = threading.Thread(target=upload, args=(client, data))
+    sender = threading.Thread(target=client.upload_file, args=(data,))
     sender.start()
     while sender.is_alive():
         peak = max(peak, resident())
@@ -114,16 +130,20 @@ def measure(make: Maker, format: Format, n_bytes: float, threads: int, repeats: 
         return min(seconds_of(function) for _ in range(repeats))
 
     with live_service("--no-worker", FOREST_THREADS=threads) as client:
-        upload(client, b"x,y\n1,a\n")
+        client.upload_file(b"x,y\n1,a\n")
         memory = added_memory(client, data)
-        ours, small = best(lambda: upload(client, data)), best(lambda: upload(client, tenth))
+        ours = best(lambda: client.upload_file(data))
+        small = best(lambda: client.upload_file(tenth))
     theirs = best(lambda: format.read(io.BytesIO(data)))
+    job = best(lambda: same_job(format, data))
     return (
         len(data) / 1e6,
         ours,
         format.peer,
         theirs,
         ours / theirs,
+        job,
+        ours / job,
         memory / len(data),
         ours / small,
     )
@@ -136,7 +156,8 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--only", default="", help="the files whose name has this text")
     options = parser.parse_args(argv)
     table = Table(
-        "file", "MB", "upload, s", "peer", "peer, s", "ratio", "memory / file", "time / a tenth's"
+        *("file", "MB", "upload, s", "peer", "bare read, s", "upload / read"),
+        *("same job, s", "upload / job", "memory / file", "time / a tenth's"),
     )
     for name, (make, format) in FILES.items():
         if options.only in name:
