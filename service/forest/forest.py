@@ -8,6 +8,7 @@ import numpy as np
 from service.forest.binning import TOP_RANK, Bins, Matrix, rank_rows, starts_of
 from service.forest.compiling import kernel, signed, unsigned
 from service.forest.levels import order_offsets
+from service.forest.tours import STOP, tours_of
 from service.forest.trees import (
     LEAF,
     MISSING_GOES_RIGHT,
@@ -61,10 +62,15 @@ class Forest:
         measure_depths(self.routes, np.zeros(len(self.trees.kinds), np.int32), depths)
         return depths
 
+    @cached_property
+    def tours(self) -> np.ndarray:
+        return tours_of(self.routes, self.trees.weights, self.depths, self.n_features)
+
     @property
     def nbytes(self) -> int:
+        """With room for `tours`, which the first explanation makes."""
         arrays = (*self.trees, *self.bins, self.routes.nodes, self.outputs.starts)
-        return sum(array.nbytes for array in arrays)
+        return sum(array.nbytes for array in arrays) + STOP.itemsize * len(self.trees.cuts)
 
     def sums(self, matrix: Matrix, threads: int = 1) -> np.ndarray:
         """The sum of the trees' predictions, shaped (rows, width)."""

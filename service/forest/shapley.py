@@ -1,17 +1,23 @@
 """Exact path-dependent SHAP values.
 
-On the path to a leaf, let z_j be the share of the training weight that passes feature j's splits,
-and o_j be 1 if the row passes them, else 0. With f_j(t) = z_j (1 - t) + o_j t, the leaf gives
-feature i its value times
+Suppose that each of a row's features is known with chance t. The row then takes a random walk: its
+own way at a split on a known feature, and otherwise the way of the training weight. A feature's
+Shapley value is the integral, over t from 0 to 1, of the slope of the walk's expected value in that
+feature's chance. The slope is a polynomial of lower degree than the number of distinct features on
+a path, so Gauss-Legendre quadrature with half as many points is exact. We take eight at a time.
 
-    (o_i - z_i) * integral over [0, 1] of (the product of f_j(t) for j other than i) dt.
+At a split, let z be the share of the training weight that passes the earlier splits on its feature,
+and r the share of the split's own weight that goes right. If the row passes them, the walk does so
+with chance f = z (1 - t) + t. The chance q that the walk then goes right depends on the row:
 
-That is a polynomial of lower degree than the number of distinct features on the path, so
-Gauss-Legendre quadrature with half as many points is exact. The points are taken eight at a time.
+    the row's state            q                        the slope of q
+    fails an earlier split     r                        0
+    goes left                  z r (1 - t) / f          -z r / f²
+    goes right                 (z r (1 - t) + t) / f    z (1 - r) / f²
 
-The integrand is the whole product times (o_i - z_i) / f_i, a factor that changes only on feature
-i's edges. So each edge credits its change in that factor, times the sum over the leaves below it of
-value times product, and one depth-first pass does it all.
+A split is opened to pass down the chance of reaching it. It is closed to pass up the expected value
+from there, and to credit its feature with: that chance, times the slope of q, times the expected
+value on its right less that on its left.
 """
 
 from functools import cache
@@ -23,6 +29,7 @@ from service.forest.binning import Matrix, groups_of, rank_rows, starts_of
 from service.forest.compiling import inlined, kernel, signed, unsigned
 from service.forest.forest import Forest
 from service.forest.simd import WIDTH, Lanes, aligned_zeros, fill, load, store
+from service.forest.tours import first_stop
 from service.forest.trees import (
     Outputs,
     Routes,
@@ -32,7 +39,6 @@ from service.forest.trees import (
     left_child,
     output_of,
     value_range,
-    weigh_nodes,
 )
 from service.threads import blocks, on_threads
 
@@ -41,53 +47,46 @@ SUMS_PER_TASK = 1 << 17
 # Trees are summed in the same runs however many threads there are, to give the same bits. Work can
 # be stopped only between runs.
 TREE_RUNS, NODES_PER_RUN = 4, 1_000_000
-SPLIT = np.dtype([(name, np.int64) for name in ("feature", "left", "parent", "earlier", "waiting")])
-EDGE = np.dtype(
-    [("share", np.float64), ("n_outputs", np.int64)]
-    + [(name, np.int64) for name in ("passed", "once_passed")]  # a bit per row
-)
-# Where an edge keeps its lanes. Each row picks a ratio and a change by its state: 0 if it failed
-# this feature's splits earlier, 1 if it fails here, and 2 if it passes.
-RATIOS, CHANGES, INVERSE, FACTOR, EDGE_LANES = 0, 3 * WIDTH, 6 * WIDTH, 7 * WIDTH, 8 * WIDTH
+# A row's state takes two bits: the low one if it goes left, and the high one if it goes right.
+LOW_BITS = 0x5555_5555_5555_5555
+SPLIT = np.dtype([(name, np.int64) for name in ("states", "parent", "group", "n_outputs")])
+# Where a split keeps its lanes, each for the three states.
+CHANCES, SLOPES, SPLIT_LANES = 0, 4 * WIDTH, 8 * WIDTH
 
 
-class Path(NamedTuple):
-    """The state of a depth-first pass.
+class Space(NamedTuple):
+    """What is kept for the open splits and their edges. `tours` says how those are numbered."""
 
-    Split d, counted from 1, has its edges in slots 2d and 2d + 1. Slot 0 is a neutral edge.
-    """
-
-    splits: np.ndarray  # SPLIT: `parent` and `earlier` are slots; `waiting` is for the right child
-    edges: np.ndarray  # EDGE: `share` is z and `passed` is o, for its feature, so far
-    terms: np.ndarray  # float64 (slots, EDGE_LANES); INVERSE is 1 / f, and FACTOR is for o = 1
-    products: np.ndarray  # float64 (slots, rows, WIDTH): the product of every f_j
-    below: np.ndarray  # float64 (slots, outputs, rows, WIDTH): the sum over the leaves below
+    splits: np.ndarray  # SPLIT (slots)
+    terms: np.ndarray  # float64 (slots, SPLIT_LANES): q and its slope
     outputs: np.ndarray  # int64 (slots, outputs + 1): those that the leaves below hold
-    visits: np.ndarray  # int64 (1 + outputs): a count of splits, and the last to list each output
-    latest: np.ndarray  # int64 (features): the slot of each feature's deepest edge, or 0
+    listed: np.ndarray  # bool (slots, outputs): which are in `outputs`
+    nodes: np.ndarray  # (edges): the node that it leads to
+    shares: np.ndarray  # float64 (edges): z
+    reach: np.ndarray  # float64 (edges, rows, WIDTH): the chance of it, times the points' weights
+    values: np.ndarray  # float64 (edges, outputs, rows, WIDTH): the expected value from there
+    strides: np.ndarray  # int64 (edges, outputs): 0 if the first row's value is that of all rows
     groups: np.ndarray  # int64 (features): the group that each feature credits
-    weights: np.ndarray  # float64: the training weight under each node of the tree
     sums: np.ndarray  # float64 (groups, outputs, rows, WIDTH): the credits
 
 
-def path_for(forest: Forest, n_rows: int, groups: np.ndarray, n_groups: int) -> Path:
-    n_slots = 2 * int(forest.depths.max()) + 2
-    path = Path(
-        splits=np.zeros(n_slots // 2, SPLIT),
-        edges=np.zeros(n_slots, EDGE),
-        terms=aligned_zeros((n_slots, EDGE_LANES)),
-        products=aligned_zeros((n_slots, n_rows, WIDTH)),
-        below=aligned_zeros((n_slots, forest.width, n_rows, WIDTH)),
-        outputs=np.zeros((n_slots, forest.width + 1), np.int64),
-        visits=np.zeros(1 + forest.width, np.int64),
-        latest=np.zeros(forest.n_features, np.int64),
+def space_for(forest: Forest, n_rows: int, groups: np.ndarray, n_groups: int) -> Space:
+    n_slots, width = int(forest.depths.max()) + 1, forest.width
+    space = Space(
+        splits=np.zeros(n_slots, SPLIT),
+        terms=aligned_zeros((n_slots, SPLIT_LANES)),
+        outputs=np.zeros((n_slots, width + 1), np.int64),
+        listed=np.zeros((n_slots, width), np.bool_),
+        nodes=np.zeros(2 * n_slots, forest.routes.nodes.dtype),
+        shares=np.ones(2 * n_slots),
+        reach=aligned_zeros((2 * n_slots, n_rows, WIDTH)),
+        values=aligned_zeros((2 * n_slots, width, n_rows, WIDTH)),
+        strides=np.zeros((2 * n_slots, width), np.int64),
         groups=groups,
-        weights=np.empty(np.diff(forest.routes.roots).max()),
-        sums=aligned_zeros((n_groups, forest.width, n_rows, WIDTH)),
+        sums=aligned_zeros((n_groups, width, n_rows, WIDTH)),
     )
-    path.edges[0] = (1.0, 0, -1, -1)
-    path.terms[0, INVERSE : INVERSE + WIDTH] = 1
-    return path
+    space.splits["states"][0] = LOW_BITS
+    return space
 
 
 def n_passes(forest: Forest) -> np.ndarray:
@@ -103,14 +102,12 @@ def quadrature(n_points: int) -> np.ndarray:
     return np.array([(points + 1) / 2, weights / 2])
 
 
-def shapley_work(forest: Forest, n_rows: int, n_groups: int | None = None) -> int:
+def shapley_work(forest: Forest, n_rows: int) -> int:
     """Roughly the nanoseconds that explaining so many rows takes on one thread."""
-    passes = n_passes(forest)
+    n_visits = np.diff(forest.routes.roots) @ n_passes(forest)
     per_leaf = len(forest.trees.values) / len(forest.trees.weights)
-    per_row = (np.diff(forest.routes.roots) * passes).sum() * (1.5 + per_leaf) * forest.width**0.3
-    return int(
-        per_row * (n_rows + 4) + n_rows * (n_groups or forest.n_features) * forest.width * 20
-    )
+    per_row = n_visits * (1 + per_leaf) * forest.width**0.3
+    return int(per_row * (n_rows + 2) + n_rows * forest.n_features * forest.width * 20)
 
 
 def shapley_values(
@@ -125,13 +122,13 @@ def shapley_values(
     counts, kinds = np.unique(n_passes(forest) * WIDTH, return_inverse=True)
     rules = np.concatenate([quadrature(count) for count in counts.tolist()], axis=1)
     rule_starts = starts_of(counts)[kinds[:, None] + np.arange(2)]
+    model = forest.routes, forest.outputs, forest.tours, forest.depths
 
     def explain(task: tuple[slice, slice]) -> np.ndarray:
         rows, trees = task
-        path = path_for(forest, rows.stop - rows.start, groups, n_groups)
-        routes, weights, own = forest.routes, forest.trees.weights, rule_starts[trees]
-        add_trees(routes, forest.outputs, weights, trees.start, own, rules, ranks[rows], path)
-        return path.sums.sum(axis=3).transpose(2, 0, 1)
+        space = space_for(forest, rows.stop - rows.start, groups, n_groups)
+        add_trees(*model, trees.start, rule_starts[trees], rules, ranks[rows], space)
+        return space.sums.sum(axis=3).transpose(2, 0, 1)
 
     n_sums = (n_groups + 2 * int(forest.depths.max())) * forest.width
     rows_at_once = min(SUMS_PER_TASK // n_sums, MOST_ROWS)
@@ -163,179 +160,155 @@ def mean_prediction(forest: Forest) -> np.ndarray:
 def add_trees(
     routes: Routes,
     outputs: Outputs,
-    leaf_weights: np.ndarray,
+    tours: np.ndarray,
+    depths: np.ndarray,
     first_tree: int,
     rule_starts: np.ndarray,
     rules: np.ndarray,
     ranks: np.ndarray,
-    path: Path,
+    space: Space,
 ) -> None:
     """`rule_starts` has the range of each tree's points, and their weights, in `rules`."""
-    n_rows, sparse = len(ranks), len(outputs.starts) > 0
+    n_rows, width = len(ranks), space.sums.shape[1]
     for i in range(len(rule_starts)):
         tree = first_tree + i
-        weigh_nodes(routes, tree, leaf_weights, path.weights)
+        tour = tours[first_stop(routes, tree) : first_stop(routes, tree + 1)]
+        delay, order = depths[tree], routes.order_starts[tree]
+        space.nodes[0] = routes.nodes[routes.roots[tree]]
         for first in range(rule_starts[i, 0], rule_starts[i, 1], WIDTH):
-            t, point_weights = load(rules[0], first), load(rules[1], first)
-            # Constant sizes let the compiler strip the loops that one row does not need.
-            if n_rows > 1:
-                add_pass(routes, outputs, tree, ranks, t, point_weights, path, n_rows, sparse)
-            elif sparse:
-                add_pass(routes, outputs, tree, ranks, t, point_weights, path, 1, True)
+            t = load(rules[0], first)
+            for row in range(n_rows):
+                store(space.reach, row * WIDTH, load(rules[1], first))
+            # Constant sizes let the compiler strip the loops that one row or output does not need.
+            if n_rows == 1 and width == 1:
+                add_tour(routes, outputs, tour, delay, order, ranks, t, space, 1, 1)
+            elif width == 1:
+                add_tour(routes, outputs, tour, delay, order, ranks, t, space, n_rows, 1)
+            elif n_rows == 1:
+                add_tour(routes, outputs, tour, delay, order, ranks, t, space, 1, width)
             else:
-                add_pass(routes, outputs, tree, ranks, t, point_weights, path, 1, False)
+                add_tour(routes, outputs, tour, delay, order, ranks, t, space, n_rows, width)
 
 
 @inlined
-def add_pass(
+def add_tour(
     routes: Routes,
     outputs: Outputs,
-    tree: int,
+    tour: np.ndarray,
+    delay: int,
+    order_start: int,
     ranks: np.ndarray,
     t: Lanes,
-    point_weights: Lanes,
-    path: Path,
+    space: Space,
     n_rows: int,
-    sparse: bool,
+    width: int,
 ) -> None:
-    """Visit each split twice: to weigh its two edges, and to credit them."""
-    root, order_start, depth = routes.roots[tree], routes.order_starts[tree], 0
-    failing_factor, position, slot = -1.0 / (1.0 - t), root, 0
-    for row in range(n_rows):
-        store(path.products, row * WIDTH, point_weights)
-    while True:
-        node, rightward = routes.nodes[unsigned(position)], 0
-        feature, left = unsigned(feature_of(node)), left_child(node)
-        for row in range(n_rows):
-            rightward |= goes_right(routes, order_start, node, ranks[row, feature]) << row
-        depth += 1
-        split, earlier = path.splits[unsigned(depth)], path.latest[feature]
-        split["feature"], split["earlier"], split["parent"] = feature, earlier, slot
-        split["left"], scale = left, 1.0 / path.weights[unsigned(position - root)]
-        for side in range(2):
-            share = path.weights[unsigned(left + side - root)] * scale
-            edge, follows = 2 * depth + side, rightward ^ (side - 1)
-            weigh_edge(path, edge, slot, earlier, share, follows, t, failing_factor, n_rows)
-        left_node, right_node = routes.nodes[unsigned(left)], routes.nodes[unsigned(left + 1)]
-        split["waiting"] = (left_node >= 0) & (right_node >= 0)
-        if sparse:
-            if left_node < 0:
-                hold_leaf(outputs, leaf_of(left_node), path, 2 * depth, n_rows)
-            if right_node < 0:
-                hold_leaf(outputs, leaf_of(right_node), path, 2 * depth + 1, n_rows)
-        else:
-            hold_value(outputs, left_node, path, 2 * depth, n_rows)
-            hold_value(outputs, right_node, path, 2 * depth + 1, n_rows)
-        side = signed(left_node < 0)
-        if left_node & right_node < 0:
-            while not path.splits[unsigned(depth)]["waiting"]:
-                credit_split(path, depth, n_rows, sparse)
-                depth -= 1
-                if not depth:
-                    return
-            split, side = path.splits[unsigned(depth)], 1
-            split["waiting"] = False
-        position, slot = split["left"] + side, 2 * depth + side
-        path.latest[unsigned(split["feature"])] = slot
-
-
-@inlined
-def state_of(once_passed: int, passed: int, row: int) -> int:
-    return (((once_passed >> row) & 1) + ((passed >> row) & 1)) * WIDTH
-
-
-@inlined
-def weigh_edge(
-    path: Path,
-    slot: int,
-    parent: int,
-    earlier_slot: int,
-    share: float,
-    follows: int,
-    t: Lanes,
-    failing_factor: Lanes,
-    n_rows: int,
-) -> None:
-    """Replace the feature's earlier f with its new one, in every row's product."""
-    edge, terms = path.edges[unsigned(slot)], path.terms[unsigned(slot)]
-    earlier, earlier_terms = path.edges[unsigned(earlier_slot)], path.terms[unsigned(earlier_slot)]
-    z, once_passed, passed = (
-        earlier["share"] * share,
-        earlier["passed"],
-        earlier["passed"] & follows,
-    )
-    edge["share"], edge["once_passed"], edge["passed"] = z, once_passed, passed
-    failing = z * (1.0 - t)
-    inverse = 1.0 / (failing + t)
-    factor = (1.0 - z) * inverse
-    old_inverse, old_factor = load(earlier_terms, INVERSE), load(earlier_terms, FACTOR)
-    store(terms, RATIOS, fill(share))
-    store(terms, RATIOS + WIDTH, failing * old_inverse)
-    store(terms, RATIOS + 2 * WIDTH, (failing + t) * old_inverse)
-    store(terms, CHANGES + WIDTH, failing_factor - old_factor)
-    store(terms, CHANGES + 2 * WIDTH, factor - old_factor)
-    store(terms, INVERSE, inverse)
-    store(terms, FACTOR, factor)
-    for row in range(n_rows):
-        ratio = load(terms, RATIOS + state_of(once_passed, passed, row))
-        before = load(path.products, (parent * n_rows + row) * WIDTH)
-        store(path.products, (slot * n_rows + row) * WIDTH, before * ratio)
-
-
-@inlined
-def hold_value(outputs: Outputs, node: int, path: Path, slot: int, n_rows: int) -> None:
-    """Start the sum below an edge: at its leaf's amount, or at 0 if it leads to a split."""
-    value = outputs.values[unsigned(leaf_of(node) & (node >> 63))] * (node < 0)
-    for place in range(slot * n_rows * WIDTH, (slot + 1) * n_rows * WIDTH, WIDTH):
-        store(path.below, place, load(path.products, place) * value)
-
-
-@inlined
-def hold_leaf(outputs: Outputs, leaf: int, path: Path, slot: int, n_rows: int) -> None:
-    """The same for a multiclass leaf."""
-    start, end = value_range(outputs, leaf)
-    path.edges[unsigned(slot)]["n_outputs"] = end - start
-    for entry in range(start, end):
-        output, value = output_of(outputs, entry), outputs.values[unsigned(entry)]
-        path.outputs[unsigned(slot), unsigned(entry - start)] = output
-        below, products = (
-            path.below[unsigned(slot), unsigned(output)],
-            path.products[unsigned(slot)],
-        )
-        for place in range(0, n_rows * WIDTH, WIDTH):
-            store(below, place, load(products, place) * value)
-
-
-@inlined
-def credit_split(path: Path, depth: int, n_rows: int, sparse: bool) -> None:
-    """Credit the feature for the sums below its two edges, and pass those sums up."""
-    split = path.splits[unsigned(depth)]
-    feature, up = unsigned(split["feature"]), unsigned(split["parent"])
-    group, n_listed, width = path.groups[feature], 0, path.sums.shape[1] if sparse else 1
-    path.latest[feature], path.visits[0] = split["earlier"], path.visits[0] + sparse
-    for side in range(2):
-        slot = 2 * depth + side
-        edge, terms = path.edges[unsigned(slot)], path.terms[unsigned(slot)]
-        once_passed, passed = edge["once_passed"], edge["passed"]
-        for i in range(edge["n_outputs"] if sparse else 1):
-            output, begun = 0, side == 1
-            if sparse:
-                output = path.outputs[unsigned(slot), i]
-                begun = path.visits[unsigned(1 + output)] == path.visits[0]
-                path.visits[unsigned(1 + output)] = path.visits[0]
-                path.outputs[up, unsigned(n_listed)] = output
-                n_listed += not begun
-            credits = (group * width + output) * n_rows
-            below, above = (slot * width + output) * n_rows, (signed(up) * width + output) * n_rows
+    for k in range(len(tour) + delay):
+        slot = k + 1
+        if k >= delay:
+            slot = signed(tour[unsigned(k - delay)]["closed"])
+            close_split(space, slot, n_rows, width)
+        if k < len(tour):
+            stop = tour[unsigned(k)]
+            node, rightward = space.nodes[stop["parent"]], 0
+            feature = unsigned(feature_of(node))
             for row in range(n_rows):
-                amount = load(path.below, (below + row) * WIDTH)
-                change = load(terms, CHANGES + state_of(once_passed, passed, row))
-                store(
-                    path.sums,
-                    (credits + row) * WIDTH,
-                    load(path.sums, (credits + row) * WIDTH) + amount * change,
-                )
-                if begun:
-                    amount = amount + load(path.below, (above + row) * WIDTH)
-                store(path.below, (above + row) * WIDTH, amount)
-    path.edges[up]["n_outputs"] = n_listed
+                rightward |= goes_right(routes, order_start, node, ranks[row, feature]) << 2 * row
+            open_split(space, slot, stop, rightward, t, n_rows)
+            space.splits[unsigned(slot)]["group"] = space.groups[feature]
+            for side in range(2):
+                child = routes.nodes[unsigned(left_child(node) + side)]
+                space.nodes[unsigned(2 * slot + side)] = child
+                hold_leaf(space, 2 * slot + side, outputs, child, n_rows, width)
+
+
+@inlined
+def term(space: Space, slot: int, kind: int, states: int, row: int) -> Lanes:
+    return load(space.terms, slot * SPLIT_LANES + kind + ((states >> 2 * row) & 3) * WIDTH)
+
+
+@inlined
+def open_split(
+    space: Space, slot: int, stop: np.void, rightward: int, t: Lanes, n_rows: int
+) -> None:
+    """`rightward` has the low bit of each row that is on the right of the cut."""
+    parent, earlier, r = signed(stop["parent"]), signed(stop["earlier"]), stop["right_share"]
+    on_path = (space.splits[unsigned(earlier >> 1)]["states"] >> (earlier & 1)) & LOW_BITS
+    split, states = space.splits[unsigned(slot)], on_path + (on_path & rightward)
+    split["states"], split["parent"] = states, parent
+
+    z, terms = space.shares[unsigned(earlier)], space.terms[unsigned(slot)]
+    z_left, z_right = z * (1.0 - r), z * r
+    space.shares[unsigned(2 * slot)], space.shares[unsigned(2 * slot + 1)] = z_left, z_right
+    inverse = 1.0 / (z * (1.0 - t) + t)
+    store(terms, CHANCES, fill(r))
+    store(terms, CHANCES + WIDTH, z_right * (1.0 - t) * inverse)
+    store(terms, CHANCES + 2 * WIDTH, (z_right * (1.0 - t) + t) * inverse)
+    store(terms, SLOPES + WIDTH, -z_right * (inverse * inverse))
+    store(terms, SLOPES + 2 * WIDTH, z_left * (inverse * inverse))
+
+    for row in range(n_rows):
+        reach = load(space.reach, (parent * n_rows + row) * WIDTH)
+        right = reach * term(space, slot, CHANCES, states, row)
+        store(space.reach, (2 * slot * n_rows + row) * WIDTH, reach - right)
+        store(space.reach, ((2 * slot + 1) * n_rows + row) * WIDTH, right)
+
+
+@inlined
+def hold_leaf(
+    space: Space, edge: int, outputs: Outputs, node: int, n_rows: int, width: int
+) -> None:
+    """Give the edge its leaf's values, if it leads to a leaf."""
+    if width == 1:
+        # A branch would be guessed wrong. A split takes leaf 0's value, until it is closed.
+        value = outputs.values[unsigned(leaf_of(node) & (node >> 63))]
+        store(space.values, hold(space, edge, 0, 0, n_rows, 1), fill(value))
+    elif node < 0:
+        start, end = value_range(outputs, leaf_of(node))
+        for entry in range(start, end):
+            place = hold(space, edge, output_of(outputs, entry), 0, n_rows, width)
+            store(space.values, place, fill(outputs.values[unsigned(entry)]))
+
+
+@inlined
+def hold(space: Space, edge: int, output: int, stride: int, n_rows: int, width: int) -> int:
+    """Note that the edge has values for the output. Returns their place in `values`."""
+    space.strides[unsigned(edge), unsigned(output)] = stride
+    if width > 1:
+        slot = unsigned(edge >> 1)
+        split = space.splits[slot]
+        space.outputs[slot, unsigned(split["n_outputs"])] = output
+        split["n_outputs"] += not space.listed[slot, unsigned(output)]
+        space.listed[slot, unsigned(output)] = True
+    return (edge * width + output) * n_rows * WIDTH
+
+
+@inlined
+def close_split(space: Space, slot: int, n_rows: int, width: int) -> None:
+    split = space.splits[unsigned(slot)]
+    states, parent, group = split["states"], split["parent"], split["group"]
+    for i in range(split["n_outputs"] if width > 1 else 1):
+        output = space.outputs[unsigned(slot), i] if width > 1 else 0
+        left_stride = space.strides[unsigned(2 * slot), unsigned(output)]
+        right_stride = space.strides[unsigned(2 * slot + 1), unsigned(output)]
+        lefts = (2 * slot * width + output) * n_rows * WIDTH
+        rights = lefts + width * n_rows * WIDTH
+        credits = (group * width + output) * n_rows * WIDTH
+        above = hold(space, parent, output, WIDTH, n_rows, width)
+        for row in range(n_rows):
+            left = load(space.values, lefts + row * left_stride)
+            gap = load(space.values, rights + row * right_stride) - left
+            value = left + term(space, slot, CHANCES, states, row) * gap
+            reach = load(space.reach, (parent * n_rows + row) * WIDTH)
+            credit = reach * term(space, slot, SLOPES, states, row) * gap
+            store(space.values, above + row * WIDTH, value)
+            store(
+                space.sums, credits + row * WIDTH, load(space.sums, credits + row * WIDTH) + credit
+            )
+        if width > 1:  # the slot's next split may have this output on one side only
+            space.listed[unsigned(slot), unsigned(output)] = False
+            space.strides[unsigned(2 * slot), unsigned(output)] = 0
+            space.strides[unsigned(2 * slot + 1), unsigned(output)] = 0
+            store(space.values, lefts, fill(0.0))
+            store(space.values, rights, fill(0.0))
+    split["n_outputs"] = 0

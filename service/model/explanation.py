@@ -11,7 +11,7 @@ from service.forest.shapley import shapley_work
 from service.model.model import Model
 from service.threads import blocks
 
-# SHAP holds 128 bytes for each output at each depth of a tree.
+# SHAP holds about 150 bytes for each output at each depth of a tree.
 MOST_PATH_VALUES = 2_000_000
 VALUES_PER_BLOCK = 1 << 21
 WORDS_PER_REASON = 3

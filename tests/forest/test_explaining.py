@@ -5,9 +5,19 @@ import numpy as np
 import pytest
 
 from service.forest.dependence import mean_along
+from service.forest.forest import Forest
 from service.forest.growing.criteria import GINI
 from service.forest.shapley import mean_prediction, shapley_values
-from tests.forest.reference import TASKS, Table, grow_forest, nested, params_for, random_table
+from tests.forest.reference import (
+    TASKS,
+    Table,
+    grow_each,
+    grow_forest,
+    nested,
+    params_for,
+    plant,
+    random_table,
+)
 
 
 def brute_force_shapley(roots, row):
@@ -39,6 +49,28 @@ def test_shap_values_are_the_shapley_values_of_the_trees(criterion, n_classes):
         np.testing.assert_allclose(contributions[index], expected, atol=1e-12)
         np.testing.assert_allclose(mean_prediction(forest), base, atol=1e-12)
     assert (shapley_values(forest, matrix[34:], threads=1) == contributions[34:]).all()
+
+
+@pytest.mark.parametrize(("criterion", "n_classes"), TASKS[:1] + TASKS[3:4])
+def test_trees_of_any_depths_are_explained_together_as_they_are_apart(criterion, n_classes):
+    table, apart = random_table(8, 60, n_classes), []
+    for depth in (1, 0, 30, 2, 0):
+        data, member_params = plant(table, params_for(criterion, n_classes, max_depth=depth))
+        apart += [grown.tree for grown, _ in grow_each(data, member_params, 1)]
+
+    def explained(trees):
+        forest = Forest.join(trees, data.binned.bins, n_classes)
+        return shapley_values(forest, table.matrix[:3], 1) * len(trees)
+
+    assert not explained(apart[1:2]).any()
+    np.testing.assert_allclose(explained(apart), sum(explained([t]) for t in apart), atol=1e-12)
+
+
+def test_a_forest_counts_the_memory_that_explaining_will_keep():
+    forest, _ = grow_forest(random_table(8, 60, 2), params_for(GINI, 2), n_trees=3)
+    counted = forest.nbytes
+    kept = (*forest.trees, *forest.bins, forest.routes.nodes, forest.tours)
+    assert counted >= sum(array.nbytes for array in kept)
 
 
 def test_shap_values_add_up_on_paths_of_many_features():

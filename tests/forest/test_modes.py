@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from service.forest.shapley import shapley_values
 from tests.forest.reference import TASKS, grow_forest, params_for, random_table
 
 HERE = Path(__file__)
@@ -22,7 +23,8 @@ def fingerprint():
         forest, _ = grow_forest(
             table, params_for(criterion, n_classes, max_features=3, min_split=9)
         )
-        for array in (*forest.trees, forest.sums(table.matrix)):
+        explained = shapley_values(forest, table.matrix[:3], 1)
+        for array in (*forest.trees, forest.sums(table.matrix), explained):
             digest.update(array.tobytes())
     return digest.hexdigest()
 
