@@ -47,9 +47,12 @@ SUMS_PER_TASK = 1 << 17
 # Trees are summed in the same runs however many threads there are, to give the same bits. Work can
 # be stopped only between runs.
 TREE_RUNS, NODES_PER_RUN = 4, 1_000_000
+# Less work than this is done sooner without starting threads.
+WORK_FOR_THREADS = 2_000_000
 # A row's state takes two bits: the low one if it goes left, and the high one if it goes right.
 LOW_BITS = 0x5555_5555_5555_5555
 SPLIT = np.dtype([(name, np.int64) for name in ("states", "parent", "group", "n_outputs")])
+EDGE = np.dtype([("node", np.int64), ("share", np.float64)])
 # Where a split keeps its lanes, each for the three states.
 CHANCES, SLOPES, SPLIT_LANES = 0, 4 * WIDTH, 8 * WIDTH
 
@@ -61,8 +64,7 @@ class Space(NamedTuple):
     terms: np.ndarray  # float64 (slots, SPLIT_LANES): q and its slope
     outputs: np.ndarray  # int64 (slots, outputs + 1): those that the leaves below hold
     listed: np.ndarray  # bool (slots, outputs): which are in `outputs`
-    nodes: np.ndarray  # (edges): the node that it leads to
-    shares: np.ndarray  # float64 (edges): z
+    edges: np.ndarray  # EDGE (edges): the node that it leads to, and the z that it leaves
     reach: np.ndarray  # float64 (edges, rows, WIDTH): the chance of it, times the points' weights
     values: np.ndarray  # float64 (edges, outputs, rows, WIDTH): the expected value from there
     strides: np.ndarray  # int64 (edges, outputs): 0 if the first row's value is that of all rows
@@ -77,14 +79,14 @@ def space_for(forest: Forest, n_rows: int, groups: np.ndarray, n_groups: int) ->
         terms=aligned_zeros((n_slots, SPLIT_LANES)),
         outputs=np.zeros((n_slots, width + 1), np.int64),
         listed=np.zeros((n_slots, width), np.bool_),
-        nodes=np.zeros(2 * n_slots, forest.routes.nodes.dtype),
-        shares=np.ones(2 * n_slots),
+        edges=np.zeros(2 * n_slots, EDGE),
         reach=aligned_zeros((2 * n_slots, n_rows, WIDTH)),
         values=aligned_zeros((2 * n_slots, width, n_rows, WIDTH)),
         strides=np.zeros((2 * n_slots, width), np.int64),
         groups=groups,
         sums=aligned_zeros((n_groups, width, n_rows, WIDTH)),
     )
+    space.edges[0] = (0, 1.0)
     space.splits["states"][0] = LOW_BITS
     return space
 
@@ -133,6 +135,7 @@ def shapley_values(
     n_sums = (n_groups + 2 * int(forest.depths.max())) * forest.width
     rows_at_once = min(SUMS_PER_TASK // n_sums, MOST_ROWS)
     n_runs = max(TREE_RUNS, len(forest.trees.kinds) // NODES_PER_RUN)
+    threads = threads if shapley_work(forest, len(matrix)) > WORK_FOR_THREADS else 1
     tasks = [
         (rows, trees)
         for rows in blocks(len(matrix), rows_at_once)
@@ -174,7 +177,7 @@ def add_trees(
         tree = first_tree + i
         tour = tours[first_stop(routes, tree) : first_stop(routes, tree + 1)]
         delay, order = depths[tree], routes.order_starts[tree]
-        space.nodes[0] = routes.nodes[routes.roots[tree]]
+        space.edges[0]["node"] = routes.nodes[routes.roots[tree]]
         for first in range(rule_starts[i, 0], rule_starts[i, 1], WIDTH):
             t = load(rules[0], first)
             for row in range(n_rows):
@@ -210,7 +213,7 @@ def add_tour(
             close_split(space, slot, n_rows, width)
         if k < len(tour):
             stop = tour[unsigned(k)]
-            node, rightward = space.nodes[stop["parent"]], 0
+            node, rightward = space.edges[stop["parent"]]["node"], 0
             feature = unsigned(feature_of(node))
             for row in range(n_rows):
                 rightward |= goes_right(routes, order_start, node, ranks[row, feature]) << 2 * row
@@ -218,7 +221,7 @@ def add_tour(
             space.splits[unsigned(slot)]["group"] = space.groups[feature]
             for side in range(2):
                 child = routes.nodes[unsigned(left_child(node) + side)]
-                space.nodes[unsigned(2 * slot + side)] = child
+                space.edges[unsigned(2 * slot + side)]["node"] = child
                 hold_leaf(space, 2 * slot + side, outputs, child, n_rows, width)
 
 
@@ -237,15 +240,16 @@ def open_split(
     split, states = space.splits[unsigned(slot)], on_path + (on_path & rightward)
     split["states"], split["parent"] = states, parent
 
-    z, terms = space.shares[unsigned(earlier)], space.terms[unsigned(slot)]
+    z, terms = space.edges[unsigned(earlier)]["share"], slot * SPLIT_LANES
     z_left, z_right = z * (1.0 - r), z * r
-    space.shares[unsigned(2 * slot)], space.shares[unsigned(2 * slot + 1)] = z_left, z_right
+    space.edges[unsigned(2 * slot)]["share"] = z_left
+    space.edges[unsigned(2 * slot + 1)]["share"] = z_right
     inverse = 1.0 / (z * (1.0 - t) + t)
-    store(terms, CHANCES, fill(r))
-    store(terms, CHANCES + WIDTH, z_right * (1.0 - t) * inverse)
-    store(terms, CHANCES + 2 * WIDTH, (z_right * (1.0 - t) + t) * inverse)
-    store(terms, SLOPES + WIDTH, -z_right * (inverse * inverse))
-    store(terms, SLOPES + 2 * WIDTH, z_left * (inverse * inverse))
+    store(space.terms, terms + CHANCES, fill(r))
+    store(space.terms, terms + CHANCES + WIDTH, z_right * (1.0 - t) * inverse)
+    store(space.terms, terms + CHANCES + 2 * WIDTH, (z_right * (1.0 - t) + t) * inverse)
+    store(space.terms, terms + SLOPES + WIDTH, -z_right * (inverse * inverse))
+    store(space.terms, terms + SLOPES + 2 * WIDTH, z_left * (inverse * inverse))
 
     for row in range(n_rows):
         reach = load(space.reach, (parent * n_rows + row) * WIDTH)
@@ -273,7 +277,8 @@ def hold_leaf(
 @inlined
 def hold(space: Space, edge: int, output: int, stride: int, n_rows: int, width: int) -> int:
     """Note that the edge has values for the output. Returns their place in `values`."""
-    space.strides[unsigned(edge), unsigned(output)] = stride
+    if n_rows > 1:
+        space.strides[unsigned(edge), unsigned(output)] = stride
     if width > 1:
         slot = unsigned(edge >> 1)
         split = space.splits[slot]
