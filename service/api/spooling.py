@@ -49,6 +49,15 @@ def filling() -> Iterator[IO[bytes]]:
         raise
 
 
+@contextmanager
+def overwriting(file: IO[bytes]) -> Iterator[None]:
+    """Blocks. Unlike a new file, this takes no more space, and its pages are in the cache."""
+    with clear_disk_errors():
+        file.seek(0)
+        yield
+        file.truncate()
+
+
 def spooled(data: bytes) -> IO[bytes]:
     """Blocks."""
     with filling() as file:

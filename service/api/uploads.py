@@ -1,9 +1,10 @@
 """A file in a request, raw or multipart, spooled to a temporary file as it arrives."""
 
+import hashlib
 from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
-from typing import IO
+from typing import IO, Any
 
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
@@ -24,6 +25,12 @@ class Upload:
     filename: str | None = None
     content_type: str | None = None
     fields: list[tuple[str, str]] = field(default_factory=list)
+    digest: Any = field(default_factory=hashlib.sha256)
+
+    def write(self, data: bytes | memoryview) -> None:
+        """Blocks. Hashing here overlaps with the client's sending."""
+        self.file.write(data)
+        self.digest.update(data)
 
     def read(self) -> bytes:
         """Blocks; an upload takes no memory until its turn comes."""
@@ -44,7 +51,7 @@ async def receive_upload(
     try:
         with _clear_form_errors(), clear_disk_errors():
             form = _Form(options.get(b"boundary", b""), upload, fields) if is_form else None
-            write = form.parser.write if form else upload.file.write
+            write = form.parser.write if form else upload.write
             async for piece in body_pieces(request):
                 await pool.run(write, piece)
             if form:
@@ -128,7 +135,7 @@ class _Form:
 
     def _add_data(self, data: bytes, start: int, end: int) -> None:
         if self._name == "file":
-            self._upload.file.write(memoryview(data)[start:end])
+            self._upload.write(memoryview(data)[start:end])
             return
         self._value += data[start:end]
         if len(self._value) > LARGEST_FIELD:

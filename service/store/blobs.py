@@ -10,7 +10,8 @@ import time
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import IO, Any
 
 from sqlalchemy import Connection, delete, insert, select, update
 
@@ -25,15 +26,28 @@ CHUNKS_PER_TRANSACTION = 4
 ABANDONED_AFTER_SECONDS = 4 * BUSY_SECONDS
 CONDEMNED = 0.0
 # How long one blob may keep SQLite's lock, in transactions back to back, before it gives way.
-TURN_SECONDS = 0.25
+TURN_SECONDS = 0.5
 # Longer than the 0.1 s that a waiter sleeps between its tries.
 REST_SECONDS = 0.15
 
 
-@dataclass(frozen=True)
 class NewBlob:
-    data: bytes
-    id: str = field(default_factory=lambda: new_id("blob"))
+    """A file is read a chunk at a time, and is never in memory whole."""
+
+    def __init__(self, content: bytes | IO[bytes]) -> None:
+        self.id = new_id("blob")
+        self._file = io.BytesIO(content) if isinstance(content, bytes) else content
+        self.size = self._file.seek(0, io.SEEK_END)
+        self.n_chunks = -(-self.size // CHUNK_BYTES)
+        # Of the chunks that have been read.
+        self.checksum = 0
+
+    def chunks(self) -> Iterator[dict[str, Any]]:
+        self._file.seek(0)
+        for position in range(self.n_chunks):
+            data = self._file.read(CHUNK_BYTES)
+            self.checksum = zlib.crc32(data, self.checksum)
+            yield {"blob_id": self.id, "position": position, "data": data}
 
 
 class Blobs:
@@ -44,32 +58,28 @@ class Blobs:
     def publishing(self, *blobs: NewBlob) -> Iterator[Connection]:
         """Write the blobs, and yield the transaction in which they become permanent."""
         ids = [blob.id for blob in blobs]
-        headers = [
-            {"id": blob.id, "size_bytes": len(blob.data), "checksum": zlib.crc32(blob.data)}
-            for blob in blobs
-        ]
-        chunks = [
-            {"blob_id": blob.id, "position": position, "data": view[start : start + CHUNK_BYTES]}
-            for blob in blobs
-            for view in [memoryview(blob.data)]
-            for position, start in enumerate(range(0, len(view), CHUNK_BYTES))
-        ]
-        starts = range(0, max(len(chunks), 1), CHUNKS_PER_TRANSACTION)
-        is_large = any(len(blob.data) > CHUNK_BYTES for blob in blobs)
+        chunks = chain.from_iterable(blob.chunks() for blob in blobs)
+        starts = range(0, max(sum(blob.n_chunks for blob in blobs), 1), CHUNKS_PER_TRANSACTION)
+        is_large = any(blob.n_chunks > 1 for blob in blobs)
         turn = time.monotonic()
         try:
             for start in starts:
                 checkpoint()
                 is_last = start == starts[-1]
                 expiry = None if is_last else self._database.now + ABANDONED_AFTER_SECONDS
+                batch = list(islice(chunks, CHUNKS_PER_TRANSACTION))
                 with self._database.write() as connection:
                     if is_large:
                         self._database.hold_spare_space(connection)
                     if start == 0:
+                        headers = [
+                            {"id": blob.id, "size_bytes": blob.size, "checksum": blob.checksum}
+                            for blob in blobs
+                        ]
                         connection.execute(insert(BlobRow).values(expires_at=expiry), headers)
                     else:
-                        self._keep(connection, ids, expiry)
-                    for chunk in chunks[start : start + CHUNKS_PER_TRANSACTION]:
+                        self._keep(connection, blobs, expiry)
+                    for chunk in batch:
                         connection.execute(insert(ChunkRow), chunk)
                     if is_last:
                         yield connection
@@ -138,16 +148,17 @@ class Blobs:
             self._purge(blob_id)
         return len(ids)
 
-    def _keep(self, connection: Connection, ids: list[str], expiry: object) -> None:
-        kept = connection.execute(
-            update(BlobRow)
-            .where(BlobRow.id.in_(ids), BlobRow.expires_at > CONDEMNED)
-            .values(expires_at=expiry)
-        )
-        if kept.rowcount != len(ids):
-            raise Unavailable(
-                "write_stalled", "The write stalled for so long that it was dropped. Try again."
+    def _keep(self, connection: Connection, blobs: Sequence[NewBlob], expiry: object) -> None:
+        for blob in blobs:
+            kept = connection.execute(
+                update(BlobRow)
+                .where(BlobRow.id == blob.id, BlobRow.expires_at > CONDEMNED)
+                .values(expires_at=expiry, checksum=blob.checksum)
             )
+            if not kept.rowcount:
+                raise Unavailable(
+                    "write_stalled", "The write stalled for so long that it was dropped. Try again."
+                )
 
     def _abandon(self, ids: list[str]) -> None:
         with suppress(ServiceError):

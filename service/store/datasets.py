@@ -1,5 +1,7 @@
 """Uploaded tables: a description and a Parquet file each."""
 
+from typing import IO
+
 from sqlalchemy import delete, insert, or_, select, update
 
 from service.errors import Conflict
@@ -32,13 +34,13 @@ class Datasets:
         self._database = database
         self._blobs = blobs
 
-    def add(self, description: Json, parquet: bytes) -> DatasetRecord:
+    def add(self, description: Json, parquet: bytes | IO[bytes]) -> DatasetRecord:
         blob = NewBlob(parquet)
         statement = insert(DatasetRow).values(
             id=new_id("ds"),
             created_at=self._database.now,
             blob_id=blob.id,
-            size_bytes=len(parquet),
+            size_bytes=blob.size,
             description=description,
             search_text=search_text(description),
         )

@@ -34,6 +34,22 @@ def at(positions: np.ndarray) -> pl.Series:
     return pl.Series(positions.astype(np.uint32, copy=False))
 
 
+def gathered(values: pl.Series, positions: pl.Series) -> pl.Series:
+    """Null where the position is. Polars gathers four times as slowly if it meets nulls itself."""
+    positions = positions.cast(pl.UInt32, wrap_numerical=True)
+    if not (positions.has_nulls() and len(values)):
+        return values[positions]
+    present = positions.is_not_null()
+    filled = positions.zip_with(present, at(np.zeros(1)))
+    return values[filled].zip_with(present, values.clear(1))
+
+
+def by_level(series: pl.Series, values: pl.Series) -> pl.Series:
+    """For each row of an Enum or of booleans, its level's value. The last value is for nulls."""
+    codes = series.to_physical().cast(pl.UInt32)
+    return values[codes.zip_with(codes.is_not_null(), at(np.array([len(values) - 1])))]
+
+
 def plain(cells: pl.Series) -> pl.Series:
     return cells.str.strip_chars_start(NATIVE)
 
@@ -65,11 +81,11 @@ class Dictionary:
         return codes
 
     def coded(self, series: pl.Series) -> pl.Series:
-        """Text or an Enum at four bytes a cell, which `codes` then need not look up."""
-        if not isinstance(series.dtype, pl.Enum):
+        """Text, an Enum or booleans at four bytes a cell, which `codes` then need not look up."""
+        if series.dtype == pl.String:
             return series.fill_null("").cast(self._anchor.dtype)
-        levels = series.dtype.categories.extend_constant("", 1).cast(self._anchor.dtype)
-        return levels.gather(series.to_physical().cast(pl.UInt32).fill_null(len(levels) - 1))
+        names = getattr(series.dtype, "categories", pl.Series(["false", "true"]))
+        return by_level(series, names.extend_constant("", 1).cast(self._anchor.dtype))
 
     def texts(self) -> pl.Series:
         codes = pl.Series(np.arange(self._size, dtype=np.uint32))

@@ -73,9 +73,10 @@ class Table:
         metadata = {_METADATA_KEY: description.model_dump_json(exclude_defaults=True)}
         if self.frame.width > _WIDE:
             _write_wide(self.frame, file, metadata)
-        else:
+            return
+        with _Sink(file) as sink:
             self.frame.write_parquet(
-                file,
+                sink,
                 compression="lz4",
                 statistics=False,
                 row_group_size=max(_CELLS_PER_ROW_GROUP // self.frame.width, 16_384),
@@ -188,6 +189,31 @@ class StoredTable:
         lengths = (cs.string() | cs.enum()).cast(pl.String).str.len_bytes().cast(pl.Int64)
         expect_bytes(int(frame.select(lengths.sum()).to_numpy().sum()))
         return _json_rows(frame)
+
+
+class _Sink:
+    """Raises a file's own error, such as a full disk, which Polars turns into one of its own."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._error: OSError | None = None
+
+    def __enter__(self) -> Any:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._error:
+            raise self._error
+
+    def write(self, data: bytes) -> int:
+        try:
+            return self._file.write(data)
+        except OSError as error:
+            self._error = error
+            raise
+
+    def flush(self) -> None:
+        """That is left to the file's owner."""
 
 
 def _write_wide(frame: pl.DataFrame, file: IO[bytes], metadata: dict[str, str]) -> None:

@@ -99,8 +99,7 @@ def test_a_deleted_dataset_is_gone(client):
         refused(response, 404, code="dataset_not_found")
 
 
-def test_rows_are_appended_as_a_new_dataset(client, monkeypatch):
-    monkeypatch.setattr("service.api.routes.datasets.LARGE_TABLE_BYTES", 0)
+def test_rows_are_appended_as_a_new_dataset(client):
     options = {"name": "sales", "encoding": "cp1252", "missing": "-9"}
     first = client.post("/v1/datasets", params=options, content=b"n;zip\n1,5;007\n").json()
     answer = client.post(

@@ -1,10 +1,12 @@
 import json
 
 import httpx
+import polars as pl
 import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from service.api.spooling import SPOOL_BYTES
 from tests.api.calls import customers, ok, parquet, post, predict, refused, submit, upload
 from tests.processes import wait_until
 
@@ -86,8 +88,12 @@ def test_a_full_temporary_folder_is_a_clear_503(processes, model_files):
     frame = customers(500_000).select("tenure", "plan")
     # As Parquet the rows stay in memory, but their answers do not.
     scoring = {"content": parquet(frame)}
+    # The same holds for this table, and its stored form.
+    swelling = pl.DataFrame({"n": pl.int_range(500_000, eager=True)})
+    assert len(parquet(swelling)) < SPOOL_BYTES
     for response in (
         service.client.post("/v1/datasets", content=frame.write_csv()),
+        service.client.post("/v1/datasets", content=parquet(swelling)),
         post(service.client, model, "predict-file?interval=0.9", **scoring),
         post(service.client, model, "predict-file?interval=0.9&output=parquet", **scoring),
     ):

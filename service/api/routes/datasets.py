@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Callable
 from datetime import datetime
 from functools import partial
-from tempfile import TemporaryFile
 from typing import Annotated, Any
 
 import orjson
@@ -18,10 +17,10 @@ from service.api.labelling import Labels, TagFilter, Words
 from service.api.openapi import file_body, json_body
 from service.api.routing import PAGE_SIZE, Cursor, Limit, NextCursor, json_response, resource_router
 from service.api.shapes import Row
-from service.api.uploads import Upload, clear_disk_errors, receive_upload
+from service.api.spooling import overwriting
+from service.api.uploads import Upload, receive_upload
 from service.errors import Notice
 from service.model.labels import LONGEST_NAME
-from service.settings import MIB
 from service.store.listing import Search
 from service.store.records import DatasetRecord
 from service.tabular.appending import appended_table
@@ -30,9 +29,6 @@ from service.tabular.reading import read_table
 from service.tabular.table import Column, StoredTable, Table
 
 router = resource_router("/v1/datasets", "datasets")
-
-# A larger table is written to disk first, so that it is not in memory beside its stored form.
-LARGE_TABLE_BYTES = 256 * MIB
 
 
 class UploadOptions(ReadOptions):
@@ -84,10 +80,9 @@ async def upload_dataset(
 
 
 async def add_dataset(backend: Backend, upload: Upload, options: UploadOptions) -> Dataset:
-    def read() -> tuple[dict[str, Any], bytes]:
-        upload.file.seek(0)
-        sha256 = hashlib.file_digest(upload.file, "sha256").hexdigest()  # type: ignore[call-overload]
-        name = upload.filename or ""
+    def convert() -> dict[str, Any]:
+        """Leaves the table in the upload's file as Parquet, and returns its description."""
+        name, sha256 = upload.filename or "", upload.digest.hexdigest()
         reader: Callable[..., Table] = read_table
         if options.append_to is not None:
             earlier = backend.store.datasets.get(options.append_to)
@@ -102,7 +97,9 @@ async def add_dataset(backend: Backend, upload: Upload, options: UploadOptions) 
             content_type=upload.content_type,
             filename=upload.filename,
         )
-        description = {
+        with overwriting(upload.file):
+            table.write_parquet(upload.file)
+        return {
             "name": (options.name or name)[:LONGEST_NAME].replace("\0", "") or None,
             "sha256": sha256,
             "appended_to": options.append_to,
@@ -111,15 +108,9 @@ async def add_dataset(backend: Backend, upload: Upload, options: UploadOptions) 
             "columns": [column.model_dump(mode="json") for column in table.columns],
             "warnings": [vars(warning) for warning in table.warnings],
         }
-        if table.frame.estimated_size() < LARGE_TABLE_BYTES:
-            return description, table.to_parquet()
-        with clear_disk_errors(), TemporaryFile() as file:
-            table.write_parquet(file)
-            del table, reader
-            file.seek(0)
-            return description, file.read()
 
-    return await backend.pools.files.run(lambda: _dataset(backend.store.datasets.add(*read())))
+    datasets = backend.store.datasets
+    return await backend.pools.files.run(lambda: _dataset(datasets.add(convert(), upload.file)))
 
 
 @router.get("")

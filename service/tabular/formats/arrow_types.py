@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from service.tabular.cells import by_level, gathered
+
 _PERIOD = re.compile(r"period\[[0-9]*([YAQMWDBhHT]|min|[mun]?s|S)(?:-([A-Z]{3}))?\]")
 _MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
 _WEEKDAYS = ["MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"]
@@ -61,10 +63,10 @@ def _extension(kind: Any) -> str | None:
 
 def text_bytes(series: pl.Series) -> float:
     if isinstance(series.dtype, pl.Enum):
-        lengths = series.dtype.categories.str.len_bytes().gather(series.to_physical())
+        lengths = by_level(series, series.dtype.categories.extend_constant("", 1).str.len_bytes())
     else:
-        lengths = series.str.len_bytes()
-    return float(lengths.cast(pl.Float64).sum())
+        lengths = series.str.len_bytes().fill_null(0)
+    return float(lengths.to_numpy().sum(dtype=np.int64))
 
 
 def plain_type(series: pl.Series) -> pl.Series:
@@ -87,7 +89,7 @@ def as_series(array: Any, period: re.Match[str] | None) -> pl.Series:
         values, codes = pl.Series(array.dictionary), pl.Series(array.indices)
         if _are_few_levels(values, len(codes)):
             values = values.cast(pl.Enum(values))
-        return values.gather(codes)
+        return gathered(values, codes)
     if pa.types.is_timestamp(kind) and kind.tz:
         return pl.Series(array.view(pa.timestamp(kind.unit, "UTC")))
     if pa.types.is_decimal(kind) and kind.precision <= _MOST_DECIMAL_DIGITS:

@@ -88,7 +88,7 @@ class ParquetFile:
             end = done + len(batch[0])
             for position, series in enumerate(batch):
                 first = columns[position] if done else series
-                is_coded = isinstance(first.dtype, pl.Enum | pl.Categorical)
+                is_coded = isinstance(first.dtype, pl.Enum | pl.Categorical | pl.Boolean)
                 series = dictionary.coded(series) if is_coded else plain_type(series)
                 if not done:
                     columns.append(series)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from service.errors import InvalidInput
-from service.tabular.cells import CELLS_PER_BLOCK, Place, at
+from service.tabular.cells import CELLS_PER_BLOCK, Place, at, gathered
 from service.tabular.columns import LONGEST_LEVEL, Column, LevelCount, TimeKind
 from service.tabular.names import quoted
 from service.tabular.options import DateOrder
@@ -89,8 +89,13 @@ def _float_facts(ordered: np.ndarray) -> tuple[np.ndarray, ...]:
     present = ordered.shape[1] - _count(absent)
     distinct = _count(ordered[:, 1:] > ordered[:, :-1]) + (present > 0)
     lows, highs = ordered[:, 0].copy(), ordered[np.arange(len(ordered)), present - 1]
-    whole = ~(np.floor(ordered) < ordered).any(axis=1) & (present > 0)
-    ordered[absent] = 0
+    whole = present > 0
+    # A sample settles most columns of fractions.
+    for part in (ordered[:, ::1_000], ordered):
+        if whole.any():
+            whole &= ~(np.floor(part) < part).any(axis=1)
+    if present.min() < ordered.shape[1]:
+        ordered[absent] = 0
     counts = np.maximum(present, 1)
     with np.errstate(over="ignore", invalid="ignore"):
         if ordered.dtype == np.float32:
@@ -154,7 +159,9 @@ def level_column(name: str, levels: pl.Series, counts: np.ndarray, codes: np.nda
         if levels.dtype == pl.String and max(map(len, values), default=0) <= LONGEST_LEVEL:
             levels = levels.cast(pl.Enum(sorted(values)))
     commonest.sort(key=lambda item: (-item[1], item[0]))
-    series = (levels.extend_constant(None, 1) if n_missing else levels)[at(codes)]
+    positions = at(codes)
+    if n_missing:
+        positions = positions.zip_with(pl.Series(codes < len(levels)), positions.clear(1))
     column = Column(
         name=name,
         kind="categorical",
@@ -162,7 +169,7 @@ def level_column(name: str, levels: pl.Series, counts: np.ndarray, codes: np.nda
         n_distinct=int(np.count_nonzero(counts)),
         top_levels=[LevelCount(value=v, count=n) for v, n in commonest[:_TOP_LEVELS] if n],
     )
-    return Typed(series.alias(name), column)
+    return Typed(gathered(levels, positions).alias(name), column)
 
 
 def time_column(

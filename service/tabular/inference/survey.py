@@ -1,13 +1,15 @@
 """A column of text as its distinct cells, with their counts and what each could be."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import polars as pl
 
-from service.tabular.cells import at
+from service.tabular.cells import CELLS_PER_BLOCK, at
 from service.tabular.parsing import vocabulary as trait
 from service.tabular.parsing.vocabulary import Vocabulary
+from service.threads import blocks
 
 _NO_VALUE = trait.ABSENT | trait.PLACEHOLDING
 # A table over the whole vocabulary pays only while that is at most this many times the rows.
@@ -47,7 +49,7 @@ class TextColumn:
         if len(self.vocabulary) <= _SPARSE * len(self.codes):
             lookup = np.full(len(self.vocabulary), none, values.dtype)
             lookup[used] = values
-            return lookup.take(self.codes)
+            return pl.Series(lookup)[at(self.codes)].to_numpy()
         order = np.argsort(used)
         found = np.append(order, -1)[np.searchsorted(used[order], self.codes)]
         found[np.append(used, 0)[found] != self.codes] = -1
@@ -60,7 +62,9 @@ def survey(name: str, vocabulary: Vocabulary, codes: np.ndarray | None = None) -
         used = codes = np.arange(len(vocabulary), dtype=np.uint32)
         counts: np.ndarray = np.ones(len(codes), np.uint8)
     elif len(vocabulary) <= _SPARSE * len(codes):
-        counts = np.bincount(codes)
+        # In blocks, as NumPy first copies the codes to 64 bits.
+        parts = blocks(len(codes), max(CELLS_PER_BLOCK, len(vocabulary)))
+        counts = reduce(np.add, (np.bincount(codes[p], minlength=len(vocabulary)) for p in parts))
         used = counts.nonzero()[0]
         counts = counts[used]
     else:
