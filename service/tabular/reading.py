@@ -11,6 +11,7 @@ from service.settings import Settings
 from service.tabular.cells import Block, Grid, Place, mostly_distinct, row_place
 from service.tabular.formats.delimited import delimited_grid
 from service.tabular.formats.detection import find_format, no_rows
+from service.tabular.formats.json_columns import json_columns
 from service.tabular.formats.json_rows import json_grid
 from service.tabular.formats.parquet import ParquetFile
 from service.tabular.formats.source import Content, Source, threads_for
@@ -18,7 +19,7 @@ from service.tabular.formats.workbook import naming_other_sheets, workbook_grid
 from service.tabular.inference.collecting import Collector
 from service.tabular.inference.draft import Draft, type_columns
 from service.tabular.inference.identifiers import is_identifier
-from service.tabular.inference.profile import SMALL_MISSING, Typed, time_column
+from service.tabular.inference.profile import SMALL_MISSING, Typed, small_if_whole, time_column
 from service.tabular.layout.body import Body
 from service.tabular.layout.header import column_names, find_header, repeated_names
 from service.tabular.layout.totals import holds_sums
@@ -53,8 +54,7 @@ def read_table(
     if format == "parquet":
         return reader.parquet(ParquetFile(source, settings))
     if format in ("json", "jsonl"):
-        grid, keys = json_grid(source.read(), options, settings)
-        return reader.grid(grid, keys, grid)
+        return reader.json(source.read(), settings)
 
     grid = (workbook_grid if format == "xlsx" else delimited_grid)(source, options, settings)
     with naming_other_sheets(grid):
@@ -129,6 +129,24 @@ class _Reader:
         draft.delimiter = grid.delimiter
         return draft
 
+    def json(self, data: bytes, settings: Settings) -> Table:
+        columns = None if self.options.encoding else json_columns(data, settings, self.threads)
+        if columns:
+            draft = self._draft(list(columns), row_place, [])
+            numeric = {p for p, series in enumerate(columns.values()) if series.dtype.is_float()}
+            # A number's level is its spelling, which only the cells keep.
+            if not numeric & draft.categorical:
+                for position, key in enumerate(list(columns)):
+                    if position in numeric:
+                        values = draft.missing.blanked(columns.pop(key).to_numpy())
+                        draft.numbers[position] = small_if_whole(values)
+                    else:
+                        _add_texts(draft, position, columns.pop(key))
+                return _table(draft, self.options)
+        del columns
+        grid, keys = json_grid(data, self.options, settings)
+        return self.grid(grid, keys, grid)
+
     def parquet(self, file: ParquetFile) -> Table:
         if not file.names:
             raise InvalidInput("no_columns", "The file has no column of numbers, text or dates.")
@@ -157,16 +175,21 @@ class _Reader:
                     time_of_day=series.dtype == pl.Time,
                     zoned=bool(getattr(series.dtype, "time_zone", None)),
                 )
-            elif isinstance(series.dtype, pl.Categorical):
-                draft.codes[position] = draft.dictionary.codes(series)
-            elif mostly_distinct(texts := as_texts(series)):
-                draft.texts[position] = texts.rechunk()
             else:
-                draft.codes[position] = draft.dictionary.codes(texts)
+                _add_texts(draft, position, series)
         if codes:
             message = f"Integers too long to be held exactly were read as codes in {listed(codes)}."
             draft.warnings.append(Notice("long_integers", message))
         return _table(draft, self.options)
+
+
+def _add_texts(draft: Draft, position: int, series: pl.Series) -> None:
+    if isinstance(series.dtype, pl.Categorical):
+        draft.codes[position] = draft.dictionary.codes(series)
+    elif mostly_distinct(texts := as_texts(series)):
+        draft.texts[position] = texts.rechunk()
+    else:
+        draft.codes[position] = draft.dictionary.codes(texts)
 
 
 def _compact(series: pl.Series, missing: Missing) -> np.ndarray:

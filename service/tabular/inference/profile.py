@@ -38,6 +38,13 @@ def as_floats(values: np.ndarray) -> np.ndarray:
     return np.where(values == SMALL_MISSING, np.nan, values) if values.dtype == np.int16 else values
 
 
+def small_if_whole(values: np.ndarray) -> np.ndarray:
+    """The inverse of `as_floats`, for the numbers that have one."""
+    if ((np.floor(values) < values) | (np.abs(values) >= -SMALL_MISSING)).any():
+        return values
+    return np.where(np.isnan(values), SMALL_MISSING, values).astype(np.int16)
+
+
 def number_columns(
     names: list[str], arrays: list[np.ndarray], place: Place, threads: int
 ) -> list[Typed]:
