@@ -1,6 +1,7 @@
 """Input past a limit is refused before it is decoded."""
 
 import io
+import re
 import subprocess
 import sys
 import zipfile
@@ -13,6 +14,7 @@ import xlsxwriter
 
 from service.errors import InvalidInput
 from service.settings import Settings
+from service.tabular.formats.workbook_size import _at_most
 from service.tabular.limits import check_json_depth
 
 # Reads each file with far too little memory to decode it, and prints the refusal's code.
@@ -71,6 +73,22 @@ def test_small_files_that_decode_to_gigabytes(files, tmp_path):
             "sheet1",
             lambda xml: xml.replace(b' r="A1000001"', b""),
         ),
+        **{
+            f"understated_{n}.xlsx": rewritten(
+                far,
+                "sheet1",
+                lambda xml, cell=cell: xml.replace(b'"A1:BXY1000001"', b'"A1:B2"').replace(
+                    b'<c r="BXY1000001"><v>1</v></c>', cell
+                ),
+            )
+            for n, cell in enumerate(
+                [
+                    b'<c r="BXY1000001"><v>1</v></c>',
+                    b'<c s="0" r="BXY1000001"><v>1</v></c>',
+                    b'<x:c r="BXY1000001"><v>1</v></x:c>',
+                ]
+            )
+        },
         "shared.xlsx": rewritten(repeated, "shared", lambda xml: xml.replace(b"QQ", b"a" * 10**6)),
         "claimed.xlsx": rewritten(
             repeated, "shared", lambda xml: xml.replace(b'Count="1"', b'Count="99999999999"')
@@ -96,6 +114,25 @@ def test_a_far_cell_with_only_a_style_is_harmless(read):
         read(rewritten(data, "sheet1", lambda xml: xml.replace(b"</sheetData>", styled))).n_rows
         == 1
     )
+
+
+@pytest.mark.parametrize("limit", ["1", "9", "10", "307", "1000", "4839"])
+def test_a_stated_extent_admits_the_rows_up_to_it(limit):
+    pattern = re.compile(_at_most(limit, "0", "9"))
+    assert [n for n in range(1, 11_000) if pattern.fullmatch(str(n))] == [*range(1, int(limit) + 1)]
+
+
+def test_an_overstated_extent_is_harmless(read):
+    data = workbook((0, 0, "x"), (1, 0, 1))
+    data = rewritten(data, "sheet1", lambda xml: xml.replace(b'"A1:A2"', b'"A1:XFD1048576"'))
+    assert read(data).n_rows == 1
+
+
+@pytest.mark.parametrize("text", [b"<t>1.234</t>", b"<r><t>1.2</t></r><r><t>34</t></r>"])
+def test_shared_text_that_looks_like_a_number_keeps_its_decimal_mark(columns, text):
+    data = workbook((0, 0, "x"), (1, 0, "QQ"), (2, 0, "2,5"))
+    data = rewritten(data, "shared", lambda xml: xml.replace(b"<t>QQ</t>", text))
+    assert columns(data) == {"x": [1234, 2.5]}
 
 
 def test_limits_are_settings_and_name_themselves(refusal, read, files):

@@ -28,12 +28,16 @@ _CELL = re.compile(
 _FORMULA_WITHOUT_VALUE = re.compile(rb"f>\s*+<(?:/(?:\w+:)?c>|(?:\w+:)?v\s*+(?:/>|></))")
 # The decoder fails on errors that are newer than it is, such as `#SPILL!`.
 _NEW_ERROR = re.compile(rb"v>#(?!N/A<|DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!)")
+# Shared text that may read as `1.234`, in one piece or several, or by way of escapes.
+_LIKE_GROUPED = re.compile(rb"[0-9>]\.(?:[0-9]{3}|[0-9]{0,2}<)|&#|_x00|<!")
 _MERGED = re.compile(rb"""mergeCell\s+ref=["']([A-Z]{1,3})([0-9]{1,7}):([A-Z]{1,3})([0-9]{1,7})""")
 
 
 @dataclass
 class SheetNotes:
     workbook: bytes
+    # False if it is certain that no cell holds text such as `1.234`.
+    has_grouped_text: bool
     starts_in_1904: bool = False
     # Top row, left column, bottom row and right column, counted from 0.
     merged: list[tuple[int, int, int, int]] = field(default_factory=list)
@@ -53,7 +57,13 @@ def sheet_notes(data: bytes, position: int, errors_only: bool) -> SheetNotes:
         part = parts[target.lower().rpartition("/")[2]]
         sheet = archive.read(part)
         marked = _without_new_errors(sheet)
-        notes = SheetNotes(data)
+        shared = (name for name in archive.namelist() if "sharedstrings" in name.lower())
+        notes = SheetNotes(
+            data,
+            has_grouped_text=b"str" in sheet
+            or b"inlineStr" in sheet
+            or any(_LIKE_GROUPED.search(archive.read(name)) for name in shared),
+        )
         if not errors_only:
             marked = _with_markers(marked, _style_markers(parsed("styles.xml")))
             settings = book.findall("{*}workbookPr")

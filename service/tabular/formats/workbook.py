@@ -12,12 +12,13 @@ from service.errors import InvalidInput, Notice
 from service.settings import Settings
 from service.tabular.cells import CELLS_PER_BLOCK, NATIVE, NATIVE_PERCENT, Block, Grid, at
 from service.tabular.formats.sheet_notes import AS_DURATION, AS_PERCENT, NOT_COMPUTED, sheet_notes
-from service.tabular.formats.source import Source
+from service.tabular.formats.source import Source, threads_for
 from service.tabular.formats.workbook_size import check_workbook
 from service.tabular.limits import refusing_damage
 from service.tabular.names import Names, listed, quoted
 from service.tabular.options import ReadOptions
 from service.tabular.parsing.units import DURATION, FRACTION
+from service.threads import both
 
 # How the decoder spells a numeric cell as text: to nine decimals at most.
 _SPELLED_NUMBER = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]{0,8}[1-9])?$"
@@ -26,6 +27,8 @@ _MAY_BE_GROUPED = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"
 _DAY_ZERO = "^1899-12-3[01] "
 _DAY_ZERO_1904 = "^1904-01-01 "
 _SECONDS_PER_DAY = 86_400
+# About how many times larger a sheet is once it is unpacked.
+_PACKING = 8
 
 
 def workbook_grid(
@@ -41,11 +44,11 @@ def workbook_grid(
         sheets = reader.sheet_names
         position = _sheet_position(sheets, options.sheet)
         notes = sheet_notes(data, position, errors_only=version == 1)
-        if notes.workbook is not data:
-            reader = fastexcel.read_excel(notes.workbook)
+        del reader
 
         def load(dtype: Literal["string", "float", "datetime"]) -> pl.Series:
             nonlocal n_rows, first_column
+            reader = fastexcel.read_excel(notes.workbook)  # One cannot be shared by threads.
             sheet = reader.load_sheet(position, header_row=None, skip_rows=0, dtypes=dtype)
             frame = sheet.to_polars()
             n_rows = frame.height
@@ -59,9 +62,10 @@ def workbook_grid(
             first_column = sheet.selected_columns[0].absolute_index
             return pl.concat(frame.get_columns()).alias("")
 
-        texts, numbers = load("string").fill_null(""), load("float")
+        threads = threads_for(_PACKING * len(data), settings.threads)
+        texts, numbers = both(lambda: load("string").fill_null(""), lambda: load("float"), threads)
         native = texts.str.contains(_SPELLED_NUMBER) & numbers.is_not_null()
-        if texts.str.contains(_MAY_BE_GROUPED).any():
+        if notes.has_grouped_text and texts.str.contains(_MAY_BE_GROUPED).any():
             # Of the decoder's conversions, only this one takes numeric cells and refuses text.
             native &= ~texts.str.contains(_MAY_BE_GROUPED) | load("datetime").is_not_null()
     # Text may be a code too long for a float; a number's text may have lost decimals.

@@ -5,14 +5,16 @@ cell that uses it, so a file of a few kilobytes can ask for more memory than the
 """
 
 import io
+import re
 import zipfile
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 import polars as pl
 
 from service.budget import checkpoint
-from service.errors import InvalidInput
+from service.errors import InvalidInput, ServiceError
 from service.settings import Settings
 from service.tabular.cells import at, matches
 from service.tabular.formats.sheet_notes import column_number
@@ -23,6 +25,8 @@ from service.tabular.limits import check_columns, check_decoded
 _BYTES_PER_CELL = 100
 _PREFIX = r"^(?:[^\s:>/]+:)?"
 _REFERENCE = r"""\sr\s*=\s*["']([A-Za-z]*[0-9]+)"""
+_PREFIXED_CELL = re.compile(r":c[\s>/]")
+_STATED_EXTENT = re.compile(r'<dimension ref="[A-Z0-9]+:([A-Z]{1,3})([1-9][0-9]{0,6})"')
 
 
 def check_workbook(data: bytes, settings: Settings) -> None:
@@ -42,14 +46,14 @@ def check_workbook(data: bytes, settings: Settings) -> None:
         lengths = np.zeros(1)
         for part in parts:
             if part.filename.lower().endswith("sharedstrings.xml"):
-                lengths = _string_lengths(_tags(archive, part))
+                lengths = _string_lengths(_pieces(archive, part))
         # Every part, since a sheet may have any name. Reading one also proves its stated size.
         for part in parts:
-            _check_part(_tags(archive, part), lengths, len(data), settings)
+            if not _fits_as_stated(_pieces(archive, part), lengths, len(data), settings):
+                _check_part(_pieces(archive, part), lengths, len(data), settings)
 
 
-def _tags(archive: zipfile.ZipFile, part: zipfile.ZipInfo) -> Iterator[pl.Series]:
-    """Each tag with the text that follows it, less the opening `<`."""
+def _pieces(archive: zipfile.ZipFile, part: zipfile.ZipInfo) -> Iterator[str]:
     with archive.open(part) as file:
         rest = ""
         while piece := file.read(max(PIECE, len(rest))).decode("latin-1"):
@@ -60,13 +64,54 @@ def _tags(archive: zipfile.ZipFile, part: zipfile.ZipInfo) -> Iterator[pl.Series
             cut = cut if cut > 0 else max(text.rfind("<"), 0)
             rest = text[cut:]
             if cut:
-                yield pl.Series([text[:cut]]).str.split("<")[0]
-        yield pl.Series([rest]).str.split("<")[0]
+                yield text[:cut]
+        yield rest
 
 
-def _string_lengths(pieces: Iterator[pl.Series]) -> np.ndarray:
+def _tags(piece: str) -> pl.Series:
+    """Each tag with the text that follows it, less the opening `<`."""
+    return pl.Series([piece]).str.split("<")[0]
+
+
+def _fits_as_stated(
+    pieces: Iterator[str], lengths: np.ndarray, file_size: int, settings: Settings
+) -> bool:
+    """Most sheets state their extent. Finding no cell outside it takes a quarter of the time that
+    measuring does. False says only that the sheet has to be measured."""
+    first = next(pieces)
+    if not (stated := _STATED_EXTENT.search(first)):
+        return False
+    letters, digits = stated.groups()
+    inside = f'r="{_at_most(letters, "A", "Z")}{_at_most(digits, "0", "9")}"'
+    stray = re.compile(rf'<c(?! {inside}(?: s="\d+")?(?: t="\w+")?/?>)[\s>/]')
+    n_shared = 0
+    for piece in chain([first], pieces):
+        if stray.search(piece) or _PREFIXED_CELL.search(piece) or "uniqueCount" in piece:
+            return False
+        n_shared += piece.count(' t="s"')
+    try:
+        text = n_shared * lengths.max()
+        _check_extent(int(digits), column_number(letters), text, file_size, settings)
+    except ServiceError:
+        return False
+    return True
+
+
+def _at_most(limit: str, low: str, high: str) -> str:
+    """A pattern for the numbers up to `limit`, whose digits run from `low` to `high`."""
+    digit, n = f"[{low}-{high}]", len(limit)
+    shorter = [f"{digit}{{1,{n - 1}}}"] if n > 1 else []
+    lower = [
+        f"{limit[:i]}[{low}-{chr(ord(limit[i]) - 1)}]{digit}{{{n - i - 1}}}"
+        for i in range(n)
+        if limit[i] > low
+    ]
+    return f"(?:{'|'.join([*lower, *shorter, limit])})"
+
+
+def _string_lengths(pieces: Iterator[str]) -> np.ndarray:
     starts, total = [], 0
-    for tags in pieces:
+    for tags in map(_tags, pieces):
         ends = total + np.cumsum(tags.str.len_bytes().to_numpy(), dtype=np.int64)
         starts.append(ends[matches(tags, _PREFIX + r"si[\s>/]")])
         total = int(ends[-1])
@@ -74,10 +119,10 @@ def _string_lengths(pieces: Iterator[pl.Series]) -> np.ndarray:
 
 
 def _check_part(
-    pieces: Iterator[pl.Series], lengths: np.ndarray, file_size: int, settings: Settings
+    pieces: Iterator[str], lengths: np.ndarray, file_size: int, settings: Settings
 ) -> None:
     row = column = height = width = text = 0.0
-    for tags in pieces:
+    for tags in map(_tags, pieces):
         # The decoder sets aside room for as many shared strings as the file claims to have.
         claims = tags.filter(tags.str.contains("uniqueCount", literal=True))
         claimed = _number(claims.str.extract(r"uniqueCount\s*=[^0-9>]*([0-9]+)").drop_nulls())
@@ -102,11 +147,16 @@ def _check_part(
         values = tags[at(np.minimum(shared + 1, len(tags) - 1))]
         index = np.nan_to_num(_number(values.str.extract(r">\s*([0-9]+)")))
         text += lengths[np.minimum(index, len(lengths) - 1).astype(np.intp)].sum()
+        _check_extent(height, width, text, file_size, settings)
 
-        cause = f"a sheet with cells as far as row {height:,.0f} and column {width:,.0f}"
-        check_decoded(height * width * _BYTES_PER_CELL, cause, file_size, settings)
-        check_decoded(text, "the text in its cells", file_size, settings)
-        check_columns(int(width), settings)
+
+def _check_extent(
+    height: float, width: float, text: float, file_size: int, settings: Settings
+) -> None:
+    cause = f"a sheet with cells as far as row {height:,.0f} and column {width:,.0f}"
+    check_decoded(height * width * _BYTES_PER_CELL, cause, file_size, settings)
+    check_decoded(text, "the text in its cells", file_size, settings)
+    check_columns(int(width), settings)
 
 
 def _number(digits: pl.Series) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from service.errors import InvalidInput, Notice
-from service.tabular.cells import Block, Grid, at, matches, tidied
+from service.tabular.cells import NATIVE, Block, Grid, at, matches, tidied
 from service.tabular.layout.header import Header
 from service.tabular.layout.totals import is_labelled_total
 from service.tabular.names import listed
@@ -210,6 +210,8 @@ def _rows_that_may_hold(block: Block, column: int, text: str) -> np.ndarray:
     """The rows whose cell could equal `text` once tidied. Comparing is quicker than tidying."""
     cells = block.take(np.array([column]))
     possible = (cells < "!") | (cells > "~")
+    if not re.match("[-0-9]", text):
+        possible &= ~cells.str.starts_with(NATIVE)
     if text:
         # Only its ASCII start is sure to be spelled the same before normalising.
         start = re.split("[^ -~]", unicodedata.normalize("NFD", text), maxsplit=1)[0]
