@@ -7,7 +7,6 @@ import codecs
 import json
 import re
 from collections.abc import Iterator
-from contextlib import closing
 from typing import Any
 
 import polars as pl
@@ -45,15 +44,14 @@ def json_columns(data: bytes, settings: Settings, threads: int) -> dict[str, pl.
         return run, _decoded(run, types)
 
     tables = []
-    with closing(on_threads(attempt, _runs(data.removeprefix(codecs.BOM_UTF8)), threads)) as runs:
-        for run, table in runs:
-            if table is None and (table := _decoded(run, types)) is None:
-                types = _widened(types, run)
-                if not 0 < len(types) <= min(settings.max_columns, _MOST_KEYS):
-                    return None
-                if (table := _decoded(run, types)) is None:
-                    return None
-            tables.append(table)
+    for run, table in on_threads(attempt, _runs(data.removeprefix(codecs.BOM_UTF8)), threads):
+        if table is None and (table := _decoded(run, types)) is None:
+            types = _widened(types, run)
+            if not 0 < len(types) <= min(settings.max_columns, _MOST_KEYS):
+                return None
+            if (table := _decoded(run, types)) is None:
+                return None
+        tables.append(table)
     if not tables:
         return None
     check_cells(sum(map(len, tables)), len(types), len(data), settings)
