@@ -11,7 +11,7 @@ from benchmarks.peers import Arrays, equal_forest, equal_job
 from benchmarks.report import Table, options_parser, seconds_of
 from benchmarks.tables import Problem, problems
 
-REAL_SETS, SYNTHETIC_SETS = ["adult", "california"], ["200 rows", "mostly text"]
+REAL_SETS, SYNTHETIC_SETS = ["adult", "california", "letter"], ["200 rows", "mostly text"]
 # shap's time per row does not depend on the batch, and a whole batch would take it minutes.
 PEER_ROWS = 8
 
