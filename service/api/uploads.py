@@ -25,12 +25,14 @@ class Upload:
     filename: str | None = None
     content_type: str | None = None
     fields: list[tuple[str, str]] = field(default_factory=list)
-    digest: Any = field(default_factory=hashlib.sha256)
+    # The SHA-256 of what has come, if it was asked for.
+    digest: Any = None
 
     def write(self, data: bytes | memoryview) -> None:
         """Blocks. Hashing here overlaps with the client's sending."""
         self.file.write(data)
-        self.digest.update(data)
+        if self.digest:
+            self.digest.update(data)
 
     def read(self) -> bytes:
         """Blocks; an upload takes no memory until its turn comes."""
@@ -40,13 +42,14 @@ class Upload:
 
 @asynccontextmanager
 async def receive_upload(
-    request: Request, pool: ThreadPool, fields: Collection[str] = ()
+    request: Request, pool: ThreadPool, fields: Collection[str] = (), *, hashed: bool = False
 ) -> AsyncIterator[Upload]:
     """The whole file, or an error. `fields` names the form fields that may come with it."""
     allow_body(request.scope, "max_upload_bytes")
     content_type = request.headers.get("content-type")
     media_type, options = parse_options_header(content_type)
     upload = Upload(temporary_file(), content_type=content_type)
+    upload.digest = hashlib.sha256() if hashed else None
     is_form = media_type.lower() == b"multipart/form-data"
     try:
         with _clear_form_errors(), clear_disk_errors():

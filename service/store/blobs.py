@@ -92,15 +92,20 @@ class Blobs:
 
     def read(self, blob_id: str, owner: str) -> bytes | None:
         """None if it was deleted meanwhile. `owner` names it in an error."""
+        # Unlike a join of the chunks, this never holds the blob twice.
+        buffer = io.BytesIO()
+        return buffer.getvalue() if self.copy(blob_id, owner, buffer) else None
+
+    def copy(self, blob_id: str, owner: str, file: IO[bytes]) -> bool:
+        """As `read`, into a file. False if it was deleted meanwhile."""
         header_query = select(BlobRow.size_bytes, BlobRow.checksum).where(
             BlobRow.id == blob_id, BlobRow.expires_at.is_(None)
         )
         with self._database.read() as connection:
             header = connection.execute(header_query).first()
             if header is None:
-                return None
-            # Unlike a join of the chunks, this never holds the blob twice.
-            buffer = io.BytesIO()
+                return False
+            size = checksum = 0
             for position in range(-(-header.size_bytes // CHUNK_BYTES)):
                 chunk = connection.scalar(
                     select(ChunkRow.data).where(
@@ -110,12 +115,13 @@ class Blobs:
                 )
                 if not isinstance(chunk, bytes):
                     break
-                buffer.write(chunk)
-            data = buffer.getvalue()
-            if (len(data), zlib.crc32(data)) == tuple(header):
-                return data
+                file.write(chunk)
+                size, checksum = size + len(chunk), zlib.crc32(chunk, checksum)
+            if (size, checksum) == tuple(header):
+                file.flush()
+                return True
             if connection.execute(header_query).first() is None:
-                return None
+                return False
         raise Damaged(
             "damaged_blob",
             f"The stored data of {owner} is damaged: it fails its checksum. "

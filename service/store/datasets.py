@@ -1,10 +1,13 @@
 """Uploaded tables: a description and a Parquet file each."""
 
+from contextlib import ExitStack, suppress
+from tempfile import TemporaryFile
 from typing import IO
 
 from sqlalchemy import delete, insert, or_, select, update
 
 from service.errors import Conflict
+from service.settings import MIB
 from service.store.blobs import Blobs, NewBlob
 from service.store.database import Database
 from service.store.listing import (
@@ -27,6 +30,7 @@ from service.store.records import (
 from service.store.tables import DatasetRow, JobRow, new_id
 
 COLUMNS = columns_of(DatasetRecord, DatasetRow)
+HELD_IN_MEMORY = 32 * MIB
 
 
 class Datasets:
@@ -102,12 +106,21 @@ class Datasets:
                 search.conditions(DatasetRow),
             )
 
-    def parquet(self, dataset_id: str) -> bytes:
+    def parquet(self, dataset_id: str) -> bytes | IO[bytes]:
+        """A large one comes as a temporary file, which takes no memory, if there is room for it."""
+        query = select(DatasetRow.blob_id, DatasetRow.size_bytes).where(DatasetRow.id == dataset_id)
         with self._database.read() as connection:
-            blob_id = connection.scalar(
-                select(DatasetRow.blob_id).where(DatasetRow.id == dataset_id)
-            )
-        data = self._blobs.read(blob_id, f"dataset {dataset_id}") if blob_id else None
+            row = connection.execute(query).first()
+        if row is None:
+            raise not_found("dataset", dataset_id)
+        owner = f"dataset {dataset_id}"
+        if row.size_bytes > HELD_IN_MEMORY:
+            with suppress(OSError), ExitStack() as stack:
+                file = stack.enter_context(TemporaryFile())
+                if self._blobs.copy(row.blob_id, owner, file):
+                    stack.pop_all()
+                    return file
+        data = self._blobs.read(row.blob_id, owner)
         if data is None:
             raise not_found("dataset", dataset_id)
         return data

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +14,7 @@ from pydantic import BaseModel
 
 from service.errors import InvalidInput, Notice
 from service.tabular.columns import ChosenKind, Column, Kind
+from service.tabular.formats.source import Content, Source
 from service.tabular.inference.converting import check_classes, converted
 from service.tabular.inference.prose import SAMPLE_ROWS, as_text_column, is_prose, varies_like_prose
 from service.tabular.names import Names
@@ -88,11 +90,17 @@ class Table:
 
 
 class StoredTable:
-    """The result of `Table.to_parquet`. Opening it reads the description alone."""
+    """The result of `Table.to_parquet`. Opening it reads the description alone.
 
-    def __init__(self, blob: bytes) -> None:
-        self._blob, self.size_bytes = blob, len(blob)
-        metadata = pl.read_parquet_metadata(io.BytesIO(blob))
+    A file is closed once this table and those made from it are gone.
+    """
+
+    def __init__(self, blob: Content) -> None:
+        self._source = Source(blob)
+        self.size_bytes = self._source.size
+        if not isinstance(blob, bytes):
+            weakref.finalize(self._source, blob.close)
+        metadata = pl.read_parquet_metadata(self._source.stream())
         description = _Description.model_validate_json(metadata[_METADATA_KEY])
         self.columns = description.columns
         self.n_rows = description.n_rows
@@ -112,7 +120,7 @@ class StoredTable:
             and varies_like_prose(column.n_distinct, self.n_rows - column.n_missing)
         ]
         if positions:
-            head = pl.read_parquet(self._blob, columns=positions, n_rows=SAMPLE_ROWS)
+            head = pl.read_parquet(self._source.stream(), columns=positions, n_rows=SAMPLE_ROWS)
             for position, series in zip(positions, head, strict=True):
                 if is_prose(series.name, series.alias("").cast(pl.String).drop_nulls()):
                     self.columns[position] = as_text_column(self.columns[position])
@@ -159,7 +167,7 @@ class StoredTable:
 
     def _read(self, positions: list[int]) -> pl.DataFrame:
         stored = [position for position in positions if position not in self._converted]
-        frame = pl.read_parquet(self._blob, columns=stored) if stored else pl.DataFrame()
+        frame = pl.read_parquet(self._source.stream(), columns=stored) if stored else pl.DataFrame()
         if len(stored) == len(positions):
             return frame
         series = self._converted | dict(zip(stored, frame, strict=True))
@@ -185,7 +193,9 @@ class StoredTable:
         self, offset: int, limit: int, expect_bytes: Callable[[int], None] = lambda size: None
     ) -> list[dict[str, Any]]:
         """As uploaded. `expect_bytes` is told the size of their text before it is copied."""
-        frame = pl.scan_parquet(self._blob).slice(min(offset, self.n_rows), limit).collect()
+        frame = (
+            pl.scan_parquet(self._source.stream()).slice(min(offset, self.n_rows), limit).collect()
+        )
         lengths = (cs.string() | cs.enum()).cast(pl.String).str.len_bytes().cast(pl.Int64)
         expect_bytes(int(frame.select(lengths.sum()).to_numpy().sum()))
         return _json_rows(frame)

@@ -1,4 +1,6 @@
+import io
 import random
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -31,6 +33,17 @@ def test_any_length_comes_back(store, small_chunks):
     for length in (0, 1, 99, 100, 101, 400, 401, 800, 1234):
         data = random.Random(length).randbytes(length)
         assert store.datasets.parquet(store.datasets.add({}, data).id) == data
+
+
+def test_a_large_dataset_comes_as_a_file_if_there_is_room(store, monkeypatch, small_chunks):
+    monkeypatch.setattr("service.store.datasets.HELD_IN_MEMORY", 500)
+    data = random.Random(0).randbytes(1000)
+    dataset = store.datasets.add({}, io.BytesIO(data))
+    with store.datasets.parquet(dataset.id) as file:
+        file.seek(0)
+        assert file.read() == data
+    monkeypatch.setattr("service.store.datasets.TemporaryFile", partial(open, "/dev/full", "wb"))
+    assert store.datasets.parquet(dataset.id) == data
 
 
 @pytest.mark.parametrize(

@@ -73,13 +73,15 @@ async def upload_dataset(
     options: Annotated[UploadOptions, Query()],
 ) -> Dataset:
     """Store a CSV, TSV, Parquet, xlsx, JSON or JSON Lines file as a typed table."""
-    async with receive_upload(request, backend.pools.spool) as upload:
+    async with receive_upload(request, backend.pools.spool, hashed=True) as upload:
         dataset = await add_dataset(backend, upload, options)
     response.headers["location"] = f"{router.prefix}/{dataset.id}"
     return dataset
 
 
 async def add_dataset(backend: Backend, upload: Upload, options: UploadOptions) -> Dataset:
+    """The upload must have been `hashed`."""
+
     def convert() -> dict[str, Any]:
         """Leaves the table in the upload's file as Parquet, and returns its description."""
         name, sha256 = upload.filename or "", upload.digest.hexdigest()

@@ -147,6 +147,9 @@ class Encoder:
                 _require_exact(column, spec)
             if spec.levels is not None and position in table.enums:
                 reader.coded(index, *table.enums[position], matrix[:, index])
+            elif column.kind == spec.kind == "numeric" and not reader.missing.has_extra:
+                # A table's numbers are finite, so nothing is left to check.
+                matrix[:, index] = all_series[position].to_numpy()
             else:
                 reader.series(index, all_series[position], row_place, matrix)
             if spec.kind == "numeric" and needs_rescaling(spec.name, column.unit, spec.unit):

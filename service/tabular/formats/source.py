@@ -16,6 +16,7 @@ class Source:
         return self._file.read(length)
 
     def stream(self) -> IO[bytes]:
+        self._file.seek(0)
         return self._file
 
     def text(self, encoding: str) -> io.TextIOWrapper:

@@ -28,7 +28,7 @@ async def show_home(backend: UsingBackend) -> Response:
 async def take_upload(backend: UsingBackend, request: Request) -> Response:
     form, names = Form(), [field.name for field in fields.UPLOAD]
     with form.keeping_problem(request):
-        async with receive_upload(request, backend.pools.spool, names) as upload:
+        async with receive_upload(request, backend.pools.spool, names, hashed=True) as upload:
             form.fill(upload.fields)
             options = validated(UploadOptions, form.given(fields.UPLOAD))
             dataset = await add_dataset(backend, upload, options)
