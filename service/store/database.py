@@ -1,9 +1,10 @@
 """Connections and transactions: all that differs between SQLite and Postgres."""
 
+import os
 import re
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import unquote
 
@@ -195,6 +196,13 @@ class Database:
         if not self.is_sqlite:
             with self.read() as connection:
                 connection.exec_driver_sql(f"VACUUM (SKIP_LOCKED) {table}")
+
+    def changed_at(self) -> int | None:
+        """When SQLite's file was last written, found without a lock. None on Postgres."""
+        with suppress(OSError):
+            if self.is_sqlite:
+                return os.stat(self.url.database or "").st_mtime_ns
+        return None
 
     def close(self) -> None:
         self.engine.dispose()

@@ -3,9 +3,7 @@
 It is a hint only: a worker looks at the queue after every wait, rung or not.
 """
 
-import os
 import time
-from contextlib import suppress
 from typing import Any
 
 from sqlalchemy import Connection
@@ -13,7 +11,8 @@ from sqlalchemy import Connection
 from service.store.database import Database
 
 CHANNEL = "forest_jobs"
-FILE_CHECK_SECONDS = 0.005
+# One change, such as an upload, is often followed by a job, so the checks then come more often.
+FILE_CHECK_SECONDS, ALERT_CHECK_SECONDS, ALERT_SECONDS = 0.005, 0.001, 1.0
 
 
 def ring(database: Database, connection: Connection) -> None:
@@ -26,17 +25,17 @@ class FileWakeup:
     """Watches SQLite's file from outside, which takes no lock."""
 
     def __init__(self, database: Database) -> None:
-        self._path = database.url.database or ""
-        self._seen = 0
+        self._database = database
+        self._seen: int | None = None
+        self._alert_until = 0.0
 
     def wait(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline:
-            with suppress(OSError):
-                if (changed := os.stat(self._path).st_mtime_ns) != self._seen:
-                    self._seen = changed
-                    return
-            time.sleep(FILE_CHECK_SECONDS)
+        while (now := time.monotonic()) < deadline:
+            if (changed := self._database.changed_at()) != self._seen:
+                self._seen, self._alert_until = changed, now + ALERT_SECONDS
+                return
+            time.sleep(ALERT_CHECK_SECONDS if now < self._alert_until else FILE_CHECK_SECONDS)
 
     def close(self) -> None:
         pass
