@@ -161,7 +161,7 @@ def latency_under_load(client: Client, row: dict, folder: Path, table: Table) ->
         time.sleep(3)
         started, job_id = time.time(), client.post("/v1/jobs", json=job).json()["id"]
         while client.get(f"/v1/jobs/{job_id}").json()["status"] in ("queued", "running"):
-            client.post("/v1/datasets", content=csv)
+            client.upload_file(csv)
         (folder / "stop").touch()
         during = [seconds for due, seconds in probing.result() if due > started]
     what = f"one-row p99 ms, during a job and uploads of {len(csv) / 1e6:.0f} MB"

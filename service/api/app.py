@@ -92,4 +92,6 @@ async def _lifespan(backend: Backend) -> AsyncIterator[None]:
         sys.setswitchinterval(SWITCH_SECONDS)
         # Or each full collection walks every imported module, while requests wait.
         gc.freeze()
+        # Or the requests in flight are enough to start a collection, again and again.
+        gc.set_threshold(10_000)
         yield

@@ -106,27 +106,23 @@ class InferenceRequest(RowsRequest):
             values = _values(first)
             rows = [values[start : start + width] for start in range(0, len(values), width)]
             return encoder.encode_data(features, rows)
-        columns, column_shapes = {}, ([n_rows], [n_rows, 1])
+        columns, flat = {}, [n_rows]
         for tensor in self.inputs:
-            if tensor["shape"] not in column_shapes:
+            data, shape = tensor["data"], tensor["shape"]
+            if shape != flat and shape != [n_rows, 1]:
                 raise _invalid_tensor(
                     tensor,
-                    f"has shape {tensor['shape']}. Send one tensor of shape [n] or [n, 1] per "
+                    f"has shape {shape}. Send one tensor of shape [n] or [n, 1] per "
                     f"column, all with the same number of rows, or a single one of [n, {width}].",
                 )
-            data = tensor["data"]
-            is_plain = len(data) == n_rows and type(data[0]) is not list
-            is_plain = is_plain and "parameters" not in tensor
-            columns[tensor["name"]] = data if is_plain else _values(tensor)
+            if len(data) != n_rows or type(data[0]) is list or "parameters" in tensor:
+                data = _values(tensor)
+            columns[tensor["name"]] = data
         if len(columns) < len(self.inputs):
             raise InvalidInput(
                 "invalid_tensor", "Two inputs have the same name. Give each column once."
             )
-        if not all(map(columns.__contains__, features)):
-            # A name is spelled otherwise, or missing.
-            return encoder.encode_columns(columns)
-        cells: list[Any] = list(zip(*map(columns.__getitem__, features), strict=True))
-        return encoder.encode_data(features, cells)
+        return encoder.encode_columns(columns)
 
 
 class TensorMetadata(BaseModel):

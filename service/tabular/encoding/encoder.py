@@ -175,16 +175,21 @@ class Encoder:
         return self._encode(data, self._by_position(columns))
 
     def encode_columns(self, columns: dict[str, list[Any]]) -> Encoded:
-        names = list(columns)
-        used = {names[position]: columns[names[position]] for position in self.locate(names)}
-        if len(set(map(len, used.values()))) > 1:
+        names, used = list(columns), columns
+        if names != self.names.names:
+            exact = all(map(columns.__contains__, self.names.names))
+            chosen = self.names.names if exact else [names[p] for p in self.locate(names)]
+            used = {name: columns[name] for name in chosen}
+        try:
+            rows = list(zip(*used.values(), strict=True))
+        except ValueError:
             lengths = {len(values): name for name, values in used.items()}
             raise InvalidInput(
                 "wrong_row_length",
                 "Every column needs one value for each row, but "
                 f"{listed(f'{quoted(name)} has {n}' for n, name in lengths.items())}.",
-            )
-        return self._encode(list(zip(*used.values(), strict=True)), self._in_order)
+            ) from None
+        return self._encode(rows, self._in_order)
 
     def encode_file_rows(
         self, rows: list[dict[str, Any]], reader: ValueReader, place: Place
