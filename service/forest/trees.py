@@ -169,11 +169,6 @@ def goes_right(routes: Routes, order_start: int, node: int, rank: int) -> int:
 
 
 @inlined
-def step(routes: Routes, order_start: int, node: int, rank: int) -> int:
-    return routes.nodes[unsigned(left_child(node) + goes_right(routes, order_start, node, rank))]
-
-
-@inlined
 def value_range(outputs: Outputs, leaf: int) -> tuple[int, int]:
     if len(outputs.starts):
         return outputs.starts[unsigned(leaf)], outputs.starts[unsigned(leaf + 1)]

@@ -22,10 +22,13 @@ from service.forest.trees import (
 WALKERS = 512
 # Rounding a loop up to this spares it a scalar tail. The steps past the last walker are not used.
 VECTOR_STEP = 32
+# The odd length keeps the fields from sharing their cache sets.
+FIELD_LENGTH = WALKERS + 72
+MOST_COPIED = 32  # features of a row
 
 
 class Walkers(NamedTuple):
-    """Pairs of a row and a tree, on their way down. Each field is int64."""
+    """Pairs of a row and a tree, on their way down."""
 
     numbers: np.ndarray  # the order in which they were started
     positions: np.ndarray
@@ -34,12 +37,21 @@ class Walkers(NamedTuple):
     nodes: np.ndarray
     ranks: np.ndarray
     arrivals: np.ndarray  # by number: the leaf node reached
+    own_rows: np.ndarray  # uint16, where the rest are int64: see `order_rows`
+
+
+class Swaps(NamedTuple):
+    """Each walker, by its number, reads one group of features from another row."""
+
+    group_of_feature: np.ndarray
+    groups: np.ndarray
+    shifts: np.ndarray  # from its row's start to the other's
 
 
 class ThreadSpace(threading.local):
     def __init__(self) -> None:
-        # The odd length keeps the fields from sharing their cache sets.
-        self.walkers = aligned_zeros((len(Walkers._fields), WALKERS + 72)).view(np.int64)
+        length = 7 * FIELD_LENGTH + WALKERS * MOST_COPIED // 4
+        self.walkers = aligned_zeros((length,)).view(np.int64)
 
 
 THREAD_SPACE = ThreadSpace()
@@ -51,7 +63,17 @@ def walker_space() -> np.ndarray:
 
 @inlined
 def walkers_in(space: np.ndarray) -> Walkers:
-    return Walkers(space[0], space[1], space[2], space[3], space[4], space[5], space[6])
+    n = FIELD_LENGTH
+    return Walkers(
+        space[:n],
+        space[n : 2 * n],
+        space[2 * n : 3 * n],
+        space[3 * n : 4 * n],
+        space[4 * n : 5 * n],
+        space[5 * n : 6 * n],
+        space[6 * n : 7 * n],
+        space[7 * n :].view(np.uint16),
+    )
 
 
 @inlined
@@ -64,19 +86,30 @@ def start_walker(routes: Routes, walkers: Walkers, walker: int, tree: int, row: 
 
 
 @inlined
-def walk(routes: Routes, ranks: np.ndarray, walkers: Walkers, n_walkers: int) -> None:
+def walk(
+    routes: Routes, ranks: np.ndarray, walkers: Walkers, n_walkers: int, swaps: Swaps | None
+) -> None:
     """Take every walker to its leaf.
 
     All take one step in turn, so the processor overlaps their memory reads and has no branch to
     guess, whether they are many rows in one tree or one row in many trees. Each read has a loop of
     its own, which also lets the compiler vectorise the arithmetic.
     """
+    ordering = ranks_need_ordering(routes)
+    if swaps is None and ordering and rows_are_short(routes):
+        order_rows(routes, ranks, walkers, n_walkers)
+        ranks, ordering = walkers.own_rows, False
     while n_walkers:
         for i in range(n_walkers):
             walkers.nodes[i] = routes.nodes[unsigned(walkers.positions[i])]
         for i in range(n_walkers):
-            walkers.ranks[i] = ranks[unsigned(walkers.row_starts[i] + feature_of(walkers.nodes[i]))]
-        for i in range(n_walkers if ranks_need_ordering(routes) else 0):
+            feature, start = feature_of(walkers.nodes[i]), walkers.row_starts[i]
+            if swaps is not None:
+                number = unsigned(walkers.numbers[i])
+                swapped = swaps.group_of_feature[unsigned(feature)] == swaps.groups[number]
+                start += swaps.shifts[number] & -signed(swapped)
+            walkers.ranks[i] = ranks[unsigned(start + feature)]
+        for i in range(n_walkers if ordering else 0):
             start, node = walkers.order_starts[i], walkers.nodes[i]
             walkers.ranks[i] = rank_in_order(routes, start, node, walkers.ranks[i])
         n_arrived = 0
@@ -87,6 +120,29 @@ def walk(routes: Routes, ranks: np.ndarray, walkers: Walkers, n_walkers: int) ->
             n_arrived += (node < 0) & (i < n_walkers)
         if 3 * n_arrived > n_walkers:
             n_walkers = retire_arrived(walkers, n_walkers)
+
+
+@inlined
+def rows_are_short(routes: Routes) -> bool:
+    """Whether a row has under 1.5 features for each step of a balanced tree of this size."""
+    n_features, n_trees = len(routes.order_offsets) - 1, len(routes.roots) - 1
+    return n_features <= MOST_COPIED and n_trees << (2 * n_features // 3) < routes.roots[n_trees]
+
+
+@inlined
+def order_rows(routes: Routes, ranks: np.ndarray, walkers: Walkers, n_walkers: int) -> None:
+    """Give each walker a copy of its row in its tree's order, which spares a lookup a step."""
+    n_features = len(routes.order_offsets) - 1
+    for feature in range(n_features):
+        offset, source = routes.order_offsets[feature], ranks[feature:]
+        order, copies = routes.orders[offset:], walkers.own_rows[feature:]
+        for i in range(n_walkers):
+            rank = source[unsigned(walkers.row_starts[i])]
+            if offset:
+                rank = order[unsigned(walkers.order_starts[i] + rank)]
+            copies[unsigned(i * n_features)] = rank
+    for i in range(n_walkers):
+        walkers.row_starts[i] = i * n_features
 
 
 @inlined
@@ -124,7 +180,7 @@ def find_leaves(
         n_walkers = min(WALKERS, len(rows) - first)
         for walker in range(n_walkers):
             start_walker(routes, walkers, walker, tree, signed(rows[unsigned(first + walker)]))
-        walk(routes, ranks, walkers, n_walkers)
+        walk(routes, ranks, walkers, n_walkers, None)
         for walker in range(n_walkers):
             leaves[unsigned(first + walker)] = leaf_of(walkers.arrivals[walker])
 
@@ -154,7 +210,7 @@ def add_trees(
                 for row in range(n_rows):
                     walker = tree * n_rows + row
                     start_walker(routes, walkers, walker, first_tree + tree, first_row + row)
-            walk(routes, ranks, walkers, n_at_once * n_rows)
+            walk(routes, ranks, walkers, n_at_once * n_rows, None)
             for tree in range(n_at_once):
                 run += first_tree + tree == (run + 1) * run_length
                 for row in range(n_rows):
