@@ -3,7 +3,7 @@ import pytest
 
 from service.forest.bagging import tree_votes
 from service.forest.growing.criteria import GINI
-from service.forest.node_size import SizeErrors
+from service.forest.node_size import SizeErrors, n_pilot_trees
 from service.forest.votes import VoteSums
 from tests.forest.reference import TASKS, grow_each, params_for, plant, random_table
 
@@ -41,9 +41,10 @@ def test_noise_gets_large_nodes_and_a_clean_signal_small_ones():
         data, member_params = plant(
             table._replace(targets=targets), params_for(GINI, 2, max_features=3)
         )
-        pilots = list(pilots_of(data, member_params, 12))
+        pilots = list(pilots_of(data, member_params, n_pilot_trees(600)))
         return SizeErrors(data, member_params.tree_params, pilots, 2).best_size(100, 600)
 
     table = random_table(12, 600, 2)
-    assert best_size(np.random.default_rng(0).integers(0, 2, 600) * 1.0) == 32
+    for seed in range(5):
+        assert best_size(np.random.default_rng(seed).integers(0, 2, 600) * 1.0) == 32
     assert best_size(np.floor(table.matrix[:, 0] * 4) % 2) <= 4

@@ -21,11 +21,11 @@ def table_with_weights():
 
 
 JOBS = {
-    "binary": (lambda: signal_table(600), {}, "0fb18a7e76a3a5fb"),
-    "multiclass": (lambda: signal_table(600, 4), {}, "b697ac722bf3a2f3"),
-    "regression": (lambda: signal_table(600, 0), {}, "872deeea9beb0863"),
-    "levels": (table_with_levels, {}, "d35cc8d65a292c06"),
-    "weights": (table_with_weights, {"weight_column": "w"}, "7c848377a9773edd"),
+    "binary": (lambda: signal_table(600), {}, "7b962d54d2f6553b"),
+    "multiclass": (lambda: signal_table(600, 4), {}, "7da0b53694ba6102"),
+    "regression": (lambda: signal_table(600, 0), {}, "a735c2d649ce6cec"),
+    "levels": (table_with_levels, {}, "8c219f9de0798f84"),
+    "weights": (table_with_weights, {"weight_column": "w"}, "de1070c9a1ea9bb1"),
 }
 
 

@@ -55,6 +55,10 @@ def gains_of(
         weight = left_of(sums, cuts, 0, block)
         excess = left_of(sums, cuts, 1, block) - weight * (totals[1] / node.weight)
         return excess * excess * node.weight / (weight * (node.weight - weight)), weight
+    if criterion == GINI and node.n_channels == 2:  # the commonest case, in fewer steps
+        first, second = left_of(sums, cuts, 0, block), left_of(sums, cuts, 1, block)
+        excess, weight = second * totals[0] - first * totals[1], first + second
+        return excess * excess * (2 / node.weight) / (weight * (node.weight - weight)), weight
     weight, left_terms, right_terms = fill(0.0), fill(0.0), fill(0.0)
     for channel in range(node.n_channels):
         left = left_of(sums, cuts, channel, block)

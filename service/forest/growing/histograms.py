@@ -58,19 +58,23 @@ class Histograms(NamedTuple):
 
 
 @inlined
-def choose_cuts(span: RankRange, n_rows: int) -> Cuts:
+def choose_cuts(span: RankRange, n_rows: int, n_channels: int) -> Cuts:
     """Exact for a small node or up to 256 ranks; else the node's own range, in buckets."""
     gaps, extra = span.high - span.low, signed(span.has_missing)
     if gaps + extra <= WIDTH:
         return Cuts(AT_RANKS, gaps + extra, 1, span.low - extra, 0)
+    at_rows = Cuts(AT_ROWS, n_rows + extra, (n_rows + extra + WIDTH - 1) >> 3, WIDTH - extra, 0)
     if n_rows <= EXACT_ROWS:
-        return Cuts(AT_ROWS, n_rows + extra, (n_rows + extra + WIDTH - 1) >> 3, WIDTH - extra, 0)
+        return at_rows
     shift = 0
     if gaps >= MOST_BUCKETS:
-        most_buckets = min(MOST_BUCKETS, 4 * n_rows)
+        most_buckets = min(MOST_BUCKETS, 2 * n_rows)
         for power in range(11):
             shift += (gaps >> power) >= most_buckets
     n_cuts = (gaps >> shift) + extra
+    # Each row meets each row's cut, where each channel has each bucket.
+    if n_rows * n_rows <= n_cuts * min(3 * n_channels, n_rows):
+        return at_rows
     return Cuts(IN_BUCKETS, n_cuts, (n_cuts >> 3) + 1, span.low - (extra << shift), shift)
 
 

@@ -129,7 +129,7 @@ def try_feature(
         bits = derive(~seed, feature)
         cuts = draw_cuts(span, node.n_rows, search.tree_params.random_cuts, bits, gathered)
     else:
-        cuts = choose_cuts(span, node.n_rows)
+        cuts = choose_cuts(span, node.n_rows, node.n_channels)
     fill_histograms(node, weights, search.channels, cuts, gathered, search.histograms, counting)
     for missing_right in range(1 + span.has_missing):
         if missing_right:
