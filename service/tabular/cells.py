@@ -75,17 +75,15 @@ class Dictionary:
         self._size = 0
 
     def codes(self, cells: pl.Series) -> np.ndarray:
-        codes = cells.cast(self._anchor.dtype).to_physical().to_numpy()
-        if len(codes):
-            self._size = max(self._size, int(codes.max()) + 1)
-        return codes
-
-    def coded(self, series: pl.Series) -> pl.Series:
-        """Text, an Enum or booleans at four bytes a cell, which `codes` then need not look up."""
-        if series.dtype == pl.String:
-            return series.fill_null("").cast(self._anchor.dtype)
-        names = getattr(series.dtype, "categories", pl.Series(["false", "true"]))
-        return by_level(series, names.extend_constant("", 1).cast(self._anchor.dtype))
+        """Of text, an Enum or booleans. A null is the empty text."""
+        if cells.dtype == pl.String:
+            texts = cells.fill_null("") if cells.has_nulls() else cells
+            codes = texts.cast(self._anchor.dtype).to_physical().to_numpy()
+            if len(codes):
+                self._size = max(self._size, int(codes.max()) + 1)
+            return codes
+        levels = getattr(cells.dtype, "categories", pl.Series(["false", "true"]))
+        return by_level(cells, at(self.codes(levels.extend_constant("", 1)))).to_numpy()
 
     def texts(self) -> pl.Series:
         codes = pl.Series(np.arange(self._size, dtype=np.uint32))

@@ -157,6 +157,9 @@ class _Reader:
         }
         codes = []
         for position, series in enumerate(file.columns(draft.dictionary)):
+            if isinstance(series, np.ndarray):
+                draft.codes[position] = series
+                continue
             name, is_level = file.names[position], position in draft.categorical
             if not is_level and is_number(series.dtype):
                 values = _compact(series, draft.missing)
@@ -184,9 +187,7 @@ class _Reader:
 
 
 def _add_texts(draft: Draft, position: int, series: pl.Series) -> None:
-    if isinstance(series.dtype, pl.Categorical):
-        draft.codes[position] = draft.dictionary.codes(series)
-    elif mostly_distinct(texts := as_texts(series)):
+    if mostly_distinct(texts := as_texts(series)):
         draft.texts[position] = texts.rechunk()
     else:
         draft.codes[position] = draft.dictionary.codes(texts)
@@ -205,7 +206,7 @@ def _compact(series: pl.Series, missing: Missing) -> np.ndarray:
 
 def _has_long_integers(series: pl.Series, values: np.ndarray) -> bool:
     whole = series.dtype.is_integer() or getattr(series.dtype, "scale", None) == 0
-    return whole and bool((np.abs(values) >= EXACT_INTEGERS).any())
+    return whole and values.dtype != np.int16 and bool((np.abs(values) >= EXACT_INTEGERS).any())
 
 
 def _is_padding(typed: Typed, unnamed: bool) -> bool:

@@ -4,7 +4,10 @@ PyArrow decodes them, because it shows the sizes in the footer and raises on dam
 Polars can abort the process.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import reduce
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -33,8 +36,9 @@ from service.tabular.limits import (
 )
 
 _FEWEST_BATCH_ROWS = 512
+_MANY_ROWS = 100_000
 # A larger file is read from disk, through a buffer for each column.
-_HELD_WHOLE, _BUFFER = 128 * MIB, 16 * 1024
+_HELD_WHOLE, _BUFFER = 16 * MIB, 16 * 1024
 # In nanoseconds, Spark's 9999-12-31 would overflow.
 _INT96_UNIT = "us"
 
@@ -78,32 +82,33 @@ class ParquetFile:
         self.names = [names[index] for index in usable]
         self.warnings += nested_columns(sorted(set(names) - set(self.names)))
 
-    def columns(self, dictionary: Dictionary) -> list[pl.Series]:
-        """Every column whole. Text that repeats is coded by `dictionary`, and floats are gathered
-        in one array each, so that none is held twice."""
-        columns: list[pl.Series] = []
-        floats: dict[int, np.ndarray] = {}
-        done = 0
-        for batch in self.batches(list(range(len(self.names)))):
-            end = done + len(batch[0])
-            for position, series in enumerate(batch):
-                first = columns[position] if done else series
-                is_coded = isinstance(first.dtype, pl.Enum | pl.Categorical | pl.Boolean)
-                series = dictionary.coded(series) if is_coded else plain_type(series)
-                if not done:
-                    columns.append(series)
-                    if end < self.n_rows and series.dtype in (pl.Float32, pl.Float64):
-                        floats[position] = np.empty(self.n_rows, series.to_numpy().dtype)
-                if position in floats:
-                    floats[position][done:end] = series.to_numpy()
-                elif done:
-                    columns[position].append(series)
-            done = end
-        if not done:
+    def columns(self, dictionary: Dictionary) -> list[pl.Series | np.ndarray]:
+        """Every column whole; booleans and text that repeats as their codes in `dictionary`.
+
+        Codes and floats are gathered in one array each, so that none is held twice.
+        """
+        batches = self.batches(list(range(len(self.names))))
+        if (first := next(batches, None)) is None:
             raise no_rows()
-        for position, values in floats.items():
-            columns[position] = pl.Series(values[:done])
-        return columns
+        coded = {p for p, series in enumerate(first) if series.dtype in (pl.Enum, pl.Boolean)}
+        floats = {p for p, series in enumerate(first) if series.dtype in (pl.Float32, pl.Float64)}
+        arrays: dict[int, np.ndarray] = {}
+        parts: dict[int, list[pl.Series]] = defaultdict(list)
+        end = 0
+        for batch in chain([first], batches):
+            start, end = end, end + len(batch[0])
+            for position, series in enumerate(batch):
+                if position in coded or position in floats:
+                    values = dictionary.codes(series) if position in coded else series.to_numpy()
+                    if not start:
+                        arrays[position] = np.empty(self.n_rows, values.dtype)
+                    arrays[position][start:end] = values
+                elif series.dtype in (pl.Int32, pl.Int64) and self.n_rows > _MANY_ROWS:
+                    parts[position].append(_narrowed(series))
+                else:
+                    parts[position].append(plain_type(series))
+        whole = {p: arrays[p][:end] if p in coded else pl.Series(arrays[p][:end]) for p in arrays}
+        return [whole[p] if p in whole else _joined(parts.pop(p)) for p in range(len(first))]
 
     def batches(self, positions: list[int]) -> Iterator[list[pl.Series]]:
         """The columns at these distinct positions, some rows at a time. The Series are unnamed."""
@@ -160,6 +165,18 @@ class ParquetFile:
         )
         leaves = [self._leaves[position] for position in positions]
         yield from reader.iter_batches(step, range(self._metadata.num_row_groups), leaves)
+
+
+def _narrowed(series: pl.Series) -> pl.Series:
+    """Integers at two bytes each, if they fit."""
+    small = series.cast(pl.Int16, strict=False)
+    return small if small.null_count() == series.null_count() else series
+
+
+def _joined(parts: list[pl.Series]) -> pl.Series:
+    """Undoes `_narrowed`, unless it held for all."""
+    dtype = next((part.dtype for part in parts if part.dtype != pl.Int16), pl.Int16)
+    return reduce(pl.Series.append, (p if p.dtype == dtype else p.cast(dtype) for p in parts))
 
 
 def _n_leaves(kind: Any) -> int:

@@ -314,3 +314,15 @@ def test_json_is_cut_into_runs_only_between_rows(columns, refusal, files, monkey
     for write in (files.json, files.jsonl):
         assert columns(write(values)) == columns(write(values | nested)) == values
     assert "line 11" in refusal(files.jsonl(values).replace(b"10", b"1 0")).detail
+
+
+def test_parquet_columns_that_change_from_batch_to_batch(read, files):
+    n = 150_000
+    values = {
+        "small": [1, None, 3] * (n // 3),
+        "grows": [7] * (n - 1) + [10**12],
+        "flag": [True, None, False] * (n // 3),
+        "level": ["a", None] * (n // 3) + [f"b{i % 3_000}" for i in range(n // 3)],
+    }
+    table = read(files.parquet(values, row_group_size=50_000))
+    assert table.frame.to_dict(as_series=False) == values
