@@ -117,12 +117,13 @@ class InferenceRequest(RowsRequest):
                 )
             if len(data) != n_rows or type(data[0]) is list or "parameters" in tensor:
                 data = _values(tensor)
-            columns[tensor["name"]] = data
+            columns[tensor["name"]] = data[0] if n_rows == 1 else data
         if len(columns) < len(self.inputs):
             raise InvalidInput(
                 "invalid_tensor", "Two inputs have the same name. Give each column once."
             )
-        return encoder.encode_columns(columns)
+        # One row, the commonest request, need not be turned from columns to rows.
+        return encoder.encode_rows([columns]) if n_rows == 1 else encoder.encode_columns(columns)
 
 
 class TensorMetadata(BaseModel):
