@@ -8,13 +8,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from service.forest.bagging import TrainingData
 from service.forest.compiling import inlined, kernel
 from service.forest.forest import width_of
 from service.forest.growing.grower import Grown
 from service.forest.growing.splitting import TreeParams
 from service.forest.trees import Outputs, output_of, value_range
-from service.forest.votes import Spread, Votes
+from service.forest.votes import Spread, Votes, squared_misses
 from service.threads import on_threads
 
 # Trees cut nearly to the root predict their sample's mean, which leans away from the rows that
@@ -46,12 +45,14 @@ class SizeErrors:
 
     def __init__(
         self,
-        data: TrainingData,
+        targets: np.ndarray,
+        weights: np.ndarray,
         tree_params: TreeParams,
         pilots: list[tuple[Grown, Votes]],
         threads: int,
     ) -> None:
-        self.data, self.tree_params, self.pilots, self.threads = data, tree_params, pilots, threads
+        self.tree_params, self.pilots, self.threads = tree_params, pilots, threads
+        self.targets, self.weights = targets, weights
         self.terms: dict[int, tuple[float, float]] = {}
 
     def best_size(self, n_trees: int, n_sampled: int) -> int:
@@ -73,24 +74,22 @@ class SizeErrors:
         self.terms.update(zip(sizes, on_threads(self.terms_at, sizes, self.threads), strict=True))
 
     def terms_at(self, size: int) -> tuple[float, float]:
-        targets, n_classes = self.data.targets, self.tree_params.n_classes
+        errors, variances, counts = self.row_errors(size)
+        scored = np.flatnonzero((counts >= 2) & (self.weights > 0))
+        variances, weights = variances[scored], self.weights[scored]
+        endless = errors[scored] - variances / counts[scored]
+        return float((weights * endless).sum()), float((weights * variances).sum())
+
+    def row_errors(self, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's squared error or Brier score, its votes' variance, and their number."""
+        targets, n_classes = self.targets, self.tree_params.n_classes
         spread = Spread(len(targets), width_of(n_classes), 0.0 if n_classes else targets[0])
         for votes in self.votes_at(size):
             spread.add(votes)
-        counts = spread.vote_sums.counts
-        scored = np.flatnonzero((counts >= 2) & (self.data.weights > 0))
-        if not len(scored):
-            return 0.0, 0.0
-        variances, weights = spread.variances()[scored], self.data.weights[scored]
-        misses = spread.vote_sums.sums  # in place, since it holds a number per row and class
-        misses /= np.maximum(counts, 1)[:, None]
-        if n_classes > 2:
-            misses[np.arange(len(targets)), targets.astype(np.intp)] -= 1
-        else:
-            misses[:, 0] -= targets
-        errors = np.einsum("ij,ij->i", misses, misses)[scored]
-        endless = errors - variances / counts[scored]
-        return float((weights * endless).sum()), float((weights * variances).sum())
+        variances, counts = spread.variances(), spread.vote_sums.counts
+        means = spread.vote_sums.sums  # in place, since it holds a number per row and class
+        means /= np.maximum(counts, 1)[:, None]
+        return squared_misses(means, targets), variances, counts
 
     def votes_at(self, size: int) -> Iterable[Votes]:
         sums = np.zeros(width_of(self.tree_params.n_classes))

@@ -77,3 +77,12 @@ def add_squares(votes: Votes, origin: float, squares: np.ndarray) -> None:
         start, end = value_range(votes.outputs, votes.leaves[i])
         for entry in range(start, end):
             squares[votes.rows[i]] += (votes.outputs.values[entry] - origin) ** 2
+
+
+def squared_misses(predictions: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Each row's squared error or Brier score. It overwrites the (rows, width) predictions."""
+    if predictions.shape[1] > 1:
+        predictions[np.arange(len(targets)), targets.astype(np.intp)] -= 1
+    else:
+        predictions[:, 0] -= targets
+    return np.einsum("ij,ij->i", predictions, predictions)

@@ -95,11 +95,15 @@ class Fitter:
             features.expand(examples.matrix), features.n_levels, self.threads
         )
         self.offsets = order_offsets(features.n_levels)
-        self.aside_matrix = examples.matrix[:0] if aside is None else aside.matrix
+        self.aside_matrix = examples.matrix[:0].copy() if aside is None else aside.matrix
         self.workspaces = Workspaces(examples.n_rows, len(features), self.n_classes)
         self.shared_data: dict[tuple[str, bool, bool], tuple[SharedData, object]] = {}
         # First members that are already fitted, by `setting_of` their params.
         self.head_start: dict[str, list[MemberResult]] = {}
+
+    def drop_columns(self) -> None:
+        """Free the matrix, which takes twice what the ranks do."""
+        self.examples = self.examples._replace(matrix=np.empty((self.examples.n_rows, 0)))
 
     @cached_property
     def aside_ranks(self) -> np.ndarray:

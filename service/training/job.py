@@ -12,22 +12,24 @@ from service.model.ensemble import Ensemble
 from service.model.file.archive import save_model
 from service.model.intervals import IntervalModel
 from service.model.model import Model
+from service.model.monitoring.reference import ColumnHistograms
 from service.model.output import Output
 from service.model.reports import Details, Summary, Timings
 from service.settings import Settings
 from service.tabular.table import StoredTable
 from service.threads import both
 from service.training.assessment.assessing import assess
-from service.training.candidates import candidates_of, draw_of
+from service.training.candidates import Candidate, candidates_of, draw_of
 from service.training.design import Design, design_job
-from service.training.fitting import FitContext, check_model_size
+from service.training.fitting import FitContext, Fitter, check_model_size
 from service.training.intervals import fit_intervals
+from service.training.learners import LEARNERS
 from service.training.learners.boosted import TICKS_PER_CHAIN
 from service.training.members import ensemble_of
 from service.training.planning import as_asked, plan_job, prepare
-from service.training.production.remembering import Memory, remember_rows
+from service.training.production.remembering import Memory, remember_rows, training_histograms
 from service.training.progress import Progress, expected_members
-from service.training.quantiles import column_quantiles
+from service.training.quantiles import stored_quantiles
 from service.training.request import JobSpec
 from service.training.selection import Fit, Selection
 
@@ -68,25 +70,31 @@ def train(
     fit_started = time.perf_counter()
     design = design_job(context, request, plan, prepared)
     del prepared
-    fitter = design.fitter
+    fit_seconds, fitter = time.perf_counter() - fit_started, design.fitter
     candidates = candidates_of(request, plan.task, draw_of(fitter.features), settings)
+    memory = remember_rows(design)
+    if not reads_columns_again(request, design, candidates):
+        fitter.drop_columns()
+
+    fit_started = time.perf_counter()
     selection = Selection(fitter, design.timeline, request.decision)
     if request.grid is None:
         fit, sweep = selection.fit_one(candidates[0].params, request.preset), None
     else:
         fit, sweep = selection.sweep(candidates)
     del selection
-    fit_seconds = time.perf_counter() - fit_started
+    fit_seconds += time.perf_counter() - fit_started
+    fitter.workspaces.spare.clear()
     ensemble = ensemble_of(fitter, fit.params, fit.parts, fit.members)
     output = fit.output.model_copy(update={"limits": ensemble.limits or fit.output.limits})
 
     asked = candidates[sweep.best if sweep else 0].params
     found, companions = both(
         partial(assess, request, design, fit, ensemble, sweep, asked, coverage),
-        partial(fit_companions, design, fit, ensemble, output),
+        partial(fit_companions, fitter, memory, fit, ensemble, output),
         settings.threads,
     )
-    interval_model, memory = companions
+    interval_model, histograms = companions
     summary = Summary(
         name=request.name,
         tags=request.tags or {},
@@ -122,8 +130,10 @@ def train(
         ensemble=ensemble,
         output=output,
         interval_model=interval_model,
-        quantiles=column_quantiles(fitter, found.details.permutation),
-        histograms=memory.histograms,
+        quantiles=stored_quantiles(
+            memory.quantiles, fitter.features.schema, found.details.permutation
+        ),
+        histograms=histograms,
         sketch=memory.sketch,
     )
     holdout_positions = fitter.aside and fitter.aside.positions
@@ -140,9 +150,21 @@ def train(
     )
 
 
+def reads_columns_again(request: JobSpec, design: Design, candidates: list[Candidate]) -> bool:
+    """Members that are fitted and scored once, on ranks, have no more need of the matrix."""
+    learners = {learner for candidate in candidates for learner in candidate.params.learners}
+    return bool(
+        design.timeline
+        or design.fitter.aside
+        or request.cv_folds
+        or request.variance_repeats
+        or any(LEARNERS[learner].READS_COLUMNS for learner in learners)
+    )
+
+
 def fit_companions(
-    design: Design, fit: Fit, ensemble: Ensemble, output: Output
-) -> tuple[IntervalModel | None, Memory]:
+    fitter: Fitter, memory: Memory, fit: Fit, ensemble: Ensemble, output: Output
+) -> tuple[IntervalModel | None, ColumnHistograms]:
     """What a model carries beside its members: its intervals, and counts of its training rows."""
-    intervals = None if output.n_classes else fit_intervals(design.fitter, fit)
-    return intervals, remember_rows(design, fit, ensemble, output)
+    intervals = None if output.n_classes else fit_intervals(fitter, fit)
+    return intervals, training_histograms(memory, fit.oob.votes, ensemble, output, fitter.threads)

@@ -5,6 +5,7 @@ import numpy as np
 from service.forest.binning import bin_matrix
 from service.model.features import AS_IT_IS
 from service.model.reports import Importances
+from service.tabular.encoding.schema import Schema
 from service.training.fitting import Fitter
 
 # In a very wide table, quantiles would outweigh the trees. Less important columns keep only their
@@ -12,7 +13,7 @@ from service.training.fitting import Fitter
 WIDE_TABLE, COLUMNS_WITH_QUANTILES = 2_000, 200
 
 
-def column_quantiles(fitter: Fitter, importances: Importances) -> np.ndarray:
+def column_quantiles(fitter: Fitter) -> np.ndarray:
     """Binning gave them for the columns that are features as they are. The rest are binned now."""
     features = fitter.features
     quantiles = np.empty((features.n_columns, fitter.quantiles.shape[1]))
@@ -21,9 +22,13 @@ def column_quantiles(fitter: Fitter, importances: Importances) -> np.ndarray:
     if len(rest := np.setdiff1d(np.arange(features.n_columns), features.columns[plain])):
         matrix, numbers = fitter.examples.matrix[:, rest], np.zeros(len(rest), np.int32)
         quantiles[rest] = bin_matrix(matrix, numbers, fitter.threads)[1]
-    if features.n_columns > WIDE_TABLE:
+    return quantiles
+
+
+def stored_quantiles(quantiles: np.ndarray, schema: Schema, importances: Importances) -> np.ndarray:
+    if len(quantiles) > WIDE_TABLE:
         leading = {each.feature for each in importances.importances[:COLUMNS_WITH_QUANTILES]}
-        minor = np.array([spec.name not in leading for spec in features.schema.columns])
+        minor = np.array([spec.name not in leading for spec in schema.columns])
         minor &= ~np.isnan(quantiles[:, 0])
-        quantiles[minor, 1:] = quantiles[minor, :1]
+        return np.where(minor[:, None], quantiles[:, :1], quantiles)
     return quantiles

@@ -19,7 +19,7 @@ from service.training.dated.backtest import BACKTEST_MEMBERS, Timeline, backtest
 from service.training.fitting import Fitter, Member, check_model_size
 from service.training.learners import LEARNERS
 from service.training.members import fit_members
-from service.training.node_size import NodeSizes
+from service.training.node_size import settle_sizes
 from service.training.presets import planned_parts
 
 CURVE_STOPS = frozenset(step * 10**power for step in (1, 2, 3, 5) for power in range(7)) | {75}
@@ -53,12 +53,13 @@ class Selection:
     ) -> None:
         self.fitter, self.timeline, self.decision = fitter, timeline, decision
         self.source: Estimate = "backtest" if timeline and timeline.leads else "oob"
-        self.node_sizes = NodeSizes(fitter, timeline.node_size if timeline else None)
+        self.node_size = timeline.node_size if timeline else None
 
     def fit_one(self, params: ModelParams, preset: Preset = "forest") -> Fit:
         if preset == "best":
             return self.fit_blend(params)
-        (fit,) = self.fit_in_stages(self.node_sizes.settled(params), {params.n_estimators})
+        (params,) = settle_sizes(self.fitter, [params], self.node_size)
+        (fit,) = self.fit_in_stages(params, {params.n_estimators})
         return self.backtested(fit)
 
     def fit_blend(self, asked: ModelParams) -> Fit:
@@ -67,7 +68,7 @@ class Selection:
         n_features = draw_of(fitter.features).n_features
         planned = planned_parts(asked, fitter.examples.n_rows, n_features, fitter.n_classes)
         # A node size that a backtest has found stands for the forest's own.
-        found = {"min_samples_split": "auto"} if self.node_sizes.chosen else {}
+        found = {"min_samples_split": "auto"} if self.node_size else {}
         fits = [self.fit_one(part.params.model_copy(update=found)) for part in planned]
         priors, discounts = np.array([(each.prior, each.discount) for each in planned]).T
         weights = blend_weights([fit.leading for fit in fits], priors, discounts, fitter.n_classes)
@@ -140,10 +141,9 @@ class Selection:
         metric: Literal["roc_auc", "brier", "rmse"] = (
             "roc_auc" if n_classes == 2 else "brier" if n_classes else "rmse"
         )
-        order = sorted(range(len(candidates)), key=lambda i: setting_of(candidates[i].params))
-        settled = {index: self.node_sizes.settled(candidates[index].params) for index in order}
+        settled = settle_sizes(self.fitter, [each.params for each in candidates], self.node_size)
         families: dict[str, list[int]] = {}
-        for index, params in settled.items():
+        for index, params in sorted(enumerate(settled), key=lambda pair: setting_of(pair[1])):
             families.setdefault(setting_of(params), []).append(index)
 
         trials: dict[int, Trial] = {}

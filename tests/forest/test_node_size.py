@@ -28,7 +28,7 @@ def test_merged_leaves_vote_like_trees_grown_with_that_limit(criterion, n_classe
     tree_params = params_for(criterion, n_classes, max_features=2, hard=hard)
     data, member_params = plant(random_table(11, 200, n_classes), tree_params)
     soft = member_params._replace(tree_params=tree_params._replace(hard=False))
-    errors = SizeErrors(data, tree_params, list(pilots_of(data, soft, 3)), 1)
+    errors = SizeErrors(data.targets, data.weights, tree_params, list(pilots_of(data, soft, 3)), 1)
     width = n_classes if n_classes > 2 else 1
     for size in (2, 16):
         limited = member_params._replace(tree_params=tree_params._replace(min_split=size))
@@ -42,7 +42,9 @@ def test_noise_gets_large_nodes_and_a_clean_signal_small_ones():
             table._replace(targets=targets), params_for(GINI, 2, max_features=3)
         )
         pilots = list(pilots_of(data, member_params, n_pilot_trees(600)))
-        return SizeErrors(data, member_params.tree_params, pilots, 2).best_size(100, 600)
+        return SizeErrors(
+            data.targets, data.weights, member_params.tree_params, pilots, 2
+        ).best_size(100, 600)
 
     table = random_table(12, 600, 2)
     for seed in range(5):

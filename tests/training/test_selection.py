@@ -55,8 +55,8 @@ def test_hard_voting_scores_node_sizes_on_pilots_that_can_be_merged(monkeypatch)
     values = []
 
     class Watched(node_size.SizeErrors):
-        def __init__(self, data, tree_params, pilots, threads):
-            super().__init__(data, tree_params, pilots, threads)
+        def __init__(self, targets, weights, tree_params, pilots, threads):
+            super().__init__(targets, weights, tree_params, pilots, threads)
             values.extend(np.concatenate([grown.tree.values for grown, _ in pilots]))
 
     monkeypatch.setattr(node_size, "SizeErrors", Watched)

@@ -19,6 +19,7 @@ from service.forest.growing.splitting import TreeParams
 from service.forest.sampling import Sample, folds_of
 from service.forest.simd import WIDTH, aligned_zeros
 from service.forest.trees import Trees, route_space
+from service.forest.votes import squared_misses
 from service.forest.walking import walker_space
 
 MOST_FOLDS, FOLDS_OF_ONE_CHAIN = 10, 5
@@ -205,9 +206,5 @@ def round_space(
 
 def loss_of(data: TrainingData, states: np.ndarray, chosen: np.ndarray, n_classes: int) -> float:
     rows = np.flatnonzero(chosen)
-    misses, targets = predictions_in(states[rows], n_classes), data.targets[rows]
-    if n_classes > 2:
-        misses[np.arange(len(rows)), targets.astype(np.intp)] -= 1
-    else:
-        misses[:, 0] -= targets
-    return float(np.einsum("ij,ij,i->", misses, misses, data.weights[rows]))
+    losses = squared_misses(predictions_in(states[rows], n_classes), data.targets[rows])
+    return float(np.einsum("i,i->", losses, data.weights[rows]))

@@ -89,7 +89,7 @@ def space_for(n_rows: int, n_features: int, n_classes: int) -> Space:
         histograms=Histograms(
             left=aligned_zeros((n_channels * CHANNEL_SPACE,)),
             places=np.empty(padded, np.int32),
-            ones=np.ones(padded),
+            ones=np.empty(padded),
         ),
         pools=np.empty((MOST_WAITING + 1, 2, 1 + n_features + WIDTH), np.int32),
         waiting=np.empty(MOST_WAITING, WAITING),
@@ -114,6 +114,8 @@ def search_in(
     ):
         pool[0], pool[1 : 1 + len(members)] = len(members), members
     space.gains.fill(0)
+    if tree_params.min_leaf > 1:  # or else they are never read, and take no memory
+        space.histograms.ones.fill(1)
     return Search(binned, order_offsets, order, tree_params, *space[:4])
 
 

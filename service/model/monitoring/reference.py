@@ -66,10 +66,17 @@ def categorical_columns(schema: Schema) -> list[int]:
     return [column for column, spec in enumerate(schema.columns) if spec.levels is not None]
 
 
-def measure_histograms(
-    schema: Schema, matrix: np.ndarray, outputs: np.ndarray, time_column: str | None, threads: int
-) -> ColumnHistograms:
-    """`outputs` are predictions for training rows, as far as possible made out of bag."""
+class ColumnCounts(NamedTuple):
+    """The columns' part of the histograms, with room left for the prediction's."""
+
+    edges: np.ndarray
+    counts: np.ndarray
+    singletons: np.ndarray
+
+
+def count_columns(
+    schema: Schema, matrix: np.ndarray, time_column: str | None, threads: int
+) -> ColumnCounts:
     n_columns = len(schema.columns)
     edges = np.full((n_columns + 1, N_EDGES), np.nan, np.float32)
     counts = np.zeros((n_columns + 3, N_SLOTS))
@@ -92,7 +99,17 @@ def measure_histograms(
         counts[columns] = found[:HISTOGRAM]
 
     for_each(measure, blocks(n_columns, VALUES_PER_TASK // len(matrix)), threads)
-    outputs = np.ascontiguousarray(outputs)
+    singletons = [
+        count_singletons(matrix[:, c], edges[c], schema.columns[c].n_pooled > 0)
+        for c in categorical_columns(schema)
+    ]
+    return ColumnCounts(edges, counts, np.array(singletons, np.float32).reshape(-1, N_BINS))
+
+
+def histograms_of(columns: ColumnCounts, outputs: np.ndarray) -> ColumnHistograms:
+    """`outputs` are predictions for training rows, as far as possible made out of bag."""
+    edges, counts = columns.edges.copy(), columns.counts.copy()
+    outputs, no_alarms = np.ascontiguousarray(outputs), np.zeros(counts.shape, np.uint8)
     find_edges(outputs[:, -1:], edges[-1:], MOST_SAMPLE_ROWS)
     edges[-1, :FIRST_BIN], edges[-1, HIGH - 1 :] = -np.inf, np.nan
     if outputs.shape[1] > 1:
@@ -102,14 +119,10 @@ def measure_histograms(
             / PROBABILITY_STEPS
         )
     count_rows(NO_OUTPUTS, outputs, edges[-1:], no_alarms, counts[HISTOGRAM:])
-    singletons = [
-        count_singletons(matrix[:, c], edges[c], schema.columns[c].n_pooled > 0)
-        for c in categorical_columns(schema)
-    ]
     return ColumnHistograms(
         np.ascontiguousarray(edges[:, STORED_EDGES]),
         counts[:SUMS].take(STORED_SLOTS, axis=1).astype(np.float32),
-        np.array(singletons, np.float32).reshape(-1, N_BINS),
+        columns.singletons,
         counts[SUMS:].copy(),
     )
 

@@ -16,11 +16,12 @@ from service.model.reports import (
     Label,
     Metrics,
     OobCurve,
+    OobPoint,
     Period,
     Roc,
     Sweep,
 )
-from service.threads import both
+from service.threads import both, on_threads
 from service.training.assessment import diagnostics
 from service.training.assessment.class_scores import ClassScorer
 from service.training.assessment.folds import cross_validate
@@ -64,7 +65,6 @@ def assess(
         fitter.threads,
     )
     fit.members.clear()
-    fitter.workspaces.spare.clear()
     fitter.context.checkpoint()
     suspects = impurity if ensemble.of_trees else permutation
     warnings = diagnostics.giveaways(fitter, suspects, design.timeline) + warnings
@@ -121,7 +121,7 @@ def score(
 
     curves = {
         "source": fit.source,
-        "oob_curve": oob_curve(fit, oob, classes),
+        "oob_curve": oob_curve(fit, oob, classes, threads),
         "roc": roc_of(scorers, fit.output.positive_class(classes), threads) if classes else None,
         "reliability": leading.reliability() if isinstance(leading, ClassScorer) else None,
         "threshold_counts": leading.threshold_counts()
@@ -157,11 +157,15 @@ def period_scores(
     return folds
 
 
-def oob_curve(fit: Fit, oob: Scorer | None, classes: list[Label] | None) -> OobCurve:
+def oob_curve(fit: Fit, oob: Scorer | None, classes: list[Label] | None, threads: int) -> OobCurve:
     if oob is None:
         return OobCurve(points=[])
-    stages = ((size, rows.scorer(classes, fit.output)) for size, rows in fit.curve.items())
-    points = [scorer.point(size) for size, scorer in stages if scorer]
+
+    def point(size: int) -> OobPoint | None:
+        scorer = fit.curve[size].scorer(classes, fit.output)
+        return scorer.point(size) if scorer else None
+
+    points = filter(None, on_threads(point, fit.curve, oob.threads_of(threads)))
     return OobCurve(points=[*points, oob.point(fit.params.n_estimators)])
 
 

@@ -24,8 +24,6 @@ from service.training.examples import Examples
 RELIABILITY_BINS = 10
 # As in scikit-learn, so that one confident miss does not make the log loss infinite.
 LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
-# Up to this many values, starting threads costs more than they save.
-SMALL_TABLE = 30_000
 # The table of thresholds has round ones, and those that flag round shares of the rows.
 ROUND_THRESHOLDS = (np.arange(100) / 100).tolist()
 ROUND_SHARES = np.concatenate(
@@ -85,8 +83,7 @@ class ClassScorer(Scorer):
             return ranking and Areas(ranking.roc_auc, ranking.average_precision, thinned(ranking))
 
         if self.areas is None:
-            threads = threads if self.outputs.size > SMALL_TABLE else 1
-            found = on_threads(measure, range(len(self.classes)), threads)
+            found = on_threads(measure, range(len(self.classes)), self.threads_of(threads))
             self.areas = {code: areas for code, areas in enumerate(found) if areas is not None}
         return self.areas
 

@@ -18,6 +18,8 @@ from service.model.reports import (
 from service.training.examples import Examples
 
 PREDICTION_BINS = 20
+# Up to this many values, starting threads costs more than they save.
+SMALL_TABLE = 30_000
 
 
 def ratio(part: float, whole: float) -> float | None:
@@ -42,6 +44,9 @@ class Scorer:
         self.n_rows = int(np.count_nonzero(self.scored))
         self.coverage = self.n_rows / max(int(np.count_nonzero(examples.weights)), 1)
         self.weight = float(self.weights.sum())
+
+    def threads_of(self, threads: int) -> int:
+        return threads if self.outputs.size > SMALL_TABLE else 1
 
     def mean(self, values: np.ndarray) -> float:
         return float((self.weights * values).sum() / self.weight)

@@ -57,9 +57,13 @@ def outputs_of(votes: VoteSums, output: Output) -> np.ndarray:
     return outputs
 
 
+def votes_of(ensemble: Ensemble, matrix: np.ndarray, threads: int) -> VoteSums:
+    counts = np.full(len(matrix), ensemble.params.n_estimators, np.int32)
+    return VoteSums(ensemble.sums(matrix, threads), counts)
+
+
 def predicted_by(ensemble: Ensemble, examples: Examples, threads: int) -> Predicted:
-    counts = np.full(examples.n_rows, ensemble.params.n_estimators, np.int32)
-    return Predicted(VoteSums(ensemble.sums(examples.matrix, threads), counts), examples)
+    return Predicted(votes_of(ensemble, examples.matrix, threads), examples)
 
 
 def baseline_scores(examples: Examples, classes: list[Label] | None, positive: int = 1) -> Scores:

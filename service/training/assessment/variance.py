@@ -13,7 +13,7 @@ from service.model.reports import Variance, VariancePoint
 from service.training.examples import Examples, shuffled_units
 from service.training.fitting import Fitter
 from service.training.members import fit_members
-from service.training.node_size import NodeSizes
+from service.training.node_size import settle_sizes
 from service.training.selection import CURVE_STOPS
 
 VARIANCE_DRAW = 3
@@ -52,8 +52,8 @@ def study_variance(whole: Fitter, params: ModelParams, repeats: int, seed: int) 
     for part in range(repeats):
         fitter = Fitter(context, whole.features, examples.take(part_of_row == part), test)
         spread = Spread(test.n_rows, fitter.width, 0.0 if n_classes else test.targets[0])
-        settled = NodeSizes(fitter).settled(params).model_copy(update={"n_estimators": n_members})
-        for result in fit_members(fitter, settled):
+        (settled,) = settle_sizes(fitter, [params])
+        for result in fit_members(fitter, settled.model_copy(update={"n_estimators": n_members})):
             spread.add(result.aside)
         misses = spread.vote_sums.means() - truth
         within += float((shares * spread.variances()).sum()) / repeats

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from service.forest.node_size import SizeErrors
-from service.forest.votes import VoteSums
 from service.model.features import AS_IT_IS, TRANSFORM_OF_PART
 from service.training.dated.time_column import RowSplit
 from service.training.examples import normalised, recency_of, shuffled_units
@@ -65,7 +64,7 @@ class TimePilots:
             pilots += grow_pilots(fitter, data, params, numbers, rows, choice.kept)
             tested[rows] = examples.weights[rows]
         grown = [(pilot.member.fitted, pilot.votes) for pilot in pilots]
-        return SizeErrors(data._replace(weights=tested), params.tree_params, grown, fitter.threads)
+        return SizeErrors(examples.targets, tested, params.tree_params, grown, fitter.threads)
 
     def forward_errors(self, choice: Choice) -> SizeErrors:
         """The first choice asked about is where `best_choice` starts, so its pilots are kept."""
@@ -121,16 +120,9 @@ class TimePilots:
 
     def losses(self, errors: SizeErrors, size: int) -> np.ndarray:
         """Each row's squared error or Brier score, up to a common factor; NaN if untested."""
-        targets, n_classes = self.fitter.examples.targets, self.fitter.n_classes
-        votes = VoteSums.empty(len(targets), self.fitter.width)
-        for each in errors.votes_at(size):
-            votes.add(each)
-        misses = votes.means()
-        if n_classes > 2:
-            misses[np.arange(len(targets)), targets.astype(np.intp)] -= 1
-        else:
-            misses = (misses - targets[:, None]) / (np.ptp(targets) or 1)
-        return np.einsum("ij,ij->i", misses, misses)
+        losses, _, counts = errors.row_errors(size)
+        span = 1 if self.fitter.n_classes else np.ptp(errors.targets) or 1
+        return np.where(counts > 0, losses / span / span, np.nan)
 
     def best_choice(self, start: Choice) -> tuple[Choice, int]:
         """The features and the fading that predict later rows best, and their node size."""

@@ -15,6 +15,8 @@ from service.training.learners import boosted, linear, tree
 class Learner(Protocol):
     """A module with these functions. `fitted` is what its own `fit` put in a `Member`."""
 
+    READS_COLUMNS: bool  # and not only their ranks
+
     def fit(
         self, fitter: Fitter, params: ModelParams, indexes: list[int]
     ) -> Iterator[MemberResult]:

@@ -20,6 +20,7 @@ from service.model.params import CHAIN_DEPTH, DEEPEST_TREE, ModelParams
 from service.threads import blocks, on_threads
 from service.training.fitting import Fitter, Member, MemberResult, check_model_size
 
+READS_COLUMNS = False
 # In rows of average weight: the L2 penalty on a leaf's step, and the least that a leaf may hold.
 L2, LEAST_LEAF = 3.0, 2.0
 # With classes a row counts for its curvature: about this over their number, up to ten.

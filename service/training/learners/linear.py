@@ -20,6 +20,7 @@ from service.model.params import ModelParams
 from service.settings import Settings
 from service.training.fitting import Fitter, Member, MemberResult, SharedData
 
+READS_COLUMNS = True
 # Each of a column's commonest levels gets a term. Rarer ones share the intercept.
 MOST_LEVEL_TERMS = 100
 

@@ -13,6 +13,8 @@ from service.model.ensemble import TreeMembers
 from service.model.params import ModelParams
 from service.training.fitting import Fitter, Member, MemberResult, SharedData
 
+READS_COLUMNS = False
+
 
 def fit(fitter: Fitter, params: ModelParams, indexes: list[int]) -> Iterator[MemberResult]:
     return fitter.fit_each(fit_tree, params, indexes)
