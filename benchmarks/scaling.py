@@ -45,11 +45,10 @@ def default_job(n_rows: int, threads: int) -> tuple[float, float, float, float]:
     file = parquet(frame.with_columns(y=pl.col("x0") + pl.col("x1") * pl.col("x2") > noise))
     del frame
     with live_service(FOREST_THREADS=threads) as client:
-        client.train(
-            **synthetic(200).job(client.upload(synthetic(200).frame))
-        )  # so that it is warm
+        small = synthetic(200)
+        client.train(**small.job(client.upload(small.frame)))  # so that it is warm
         started = time.perf_counter()
-        dataset = client.post("/v1/datasets", content=file).json()
+        dataset = client.upload_file(file).json()
         upload = time.perf_counter() - started, peak_bytes(client.process.pid) / 1e6
         _, seconds = client.run_job(dataset_id=dataset["id"], target="y")
         return *upload, seconds, worker_peak(client) / 1e6

@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 DATABASE_WAIT_SECONDS = 10
 SLOW_START_SECONDS = 4
 # From glibc's malloc.h.
-M_ARENA_MAX = -8
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
 
 
 def main() -> None:
@@ -90,7 +90,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def serve(arguments: argparse.Namespace, settings: Settings) -> None:
-    share_one_heap()
+    # glibc gives each thread a heap, and each keeps what a large upload has freed in it.
+    tune_malloc({M_ARENA_MAX: 1})
     if arguments.supervised:
         run_api(socket.socket(fileno=arguments.socket), settings)
         return
@@ -134,6 +135,8 @@ def run_api(
 def work(arguments: argparse.Namespace, settings: Settings) -> None:
     # Before any library starts its threads: on Linux, each inherits the priority of its creator.
     os.nice(max(0, settings.worker_niceness - os.nice(0)))
+    # By default a heap holds arrays of up to 32 MB, and keeps much of them after they are freed.
+    tune_malloc({M_MMAP_THRESHOLD: 4 << 20, M_TRIM_THRESHOLD: 64 << 20})
     with open_store(settings) as store:
         from service.worker.worker import Worker
 
@@ -201,10 +204,10 @@ def load_kernels(training: bool) -> None:
         warm_up(training)
 
 
-def share_one_heap() -> None:
-    """glibc gives each thread a heap, and each keeps what a large upload has freed in it."""
-    with suppress(AttributeError):
-        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
+def tune_malloc(options: dict[int, int]) -> None:
+    with suppress(AttributeError):  # only glibc has it
+        for option, value in options.items():
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def on_signals(handler: Callable[[], None]) -> None:

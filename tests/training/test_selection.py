@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from service.training import fitting, node_size
+from service.training.production import remembering
 from tests.training.harness import fit, signal_table
 
 
@@ -77,3 +78,36 @@ def test_a_grid_over_class_weights_holds_only_a_few_of_them_at_once(monkeypatch)
     grid = {"class_weight": [{"class 1": weight} for weight in range(1, 11)]}
     fit(signal_table(100), grid=grid, n_estimators=3, min_samples_split=2)
     assert len(arrays) == 10
+
+
+def test_the_matrix_and_the_pilots_are_freed_before_the_members_grow(monkeypatch):
+    held, alive = [], []
+    bin_matrix, size_errors = fitting.bin_matrix, node_size.SizeErrors
+
+    def watched_bin_matrix(matrix, *rest):
+        held.append(weakref.ref(matrix if matrix.base is None else matrix.base))
+        return bin_matrix(matrix, *rest)
+
+    def watched_errors(targets, weights, tree_params, pilots, threads):
+        held.append(weakref.ref(pilots[0][0].tree.values))
+        return size_errors(targets, weights, tree_params, pilots, threads)
+
+    monkeypatch.setattr(fitting, "bin_matrix", watched_bin_matrix)
+    monkeypatch.setattr(node_size, "SizeErrors", watched_errors)
+    monkeypatch.setattr(remembering, "MOST_ROWS", 100)
+    outcome = fit(
+        signal_table(600, noise=3),
+        n_estimators=5,
+        progress=lambda share: alive.append([each() is not None for each in held]),
+    )
+    assert outcome.params.min_samples_split > 2
+    assert alive[0] == [False] and alive[-5:] == [[False, False]] * 5
+
+
+@pytest.mark.parametrize("noise", [0.0, 3.0])
+def test_a_sample_of_the_rows_chooses_about_the_node_size_that_all_do(monkeypatch, noise):
+    table = signal_table(3_000, 0, noise=noise).with_columns(w=np.arange(3_000) % 3)
+    whole = fit(table, weight_column="w").params.min_samples_split
+    monkeypatch.setattr(node_size, "MOST_SCORED_ROWS", 1_500)
+    sampled = fit(table, weight_column="w").params.min_samples_split
+    assert whole / 2 <= sampled <= whole * 2 and (whole >= 32 if noise else whole == 2)
