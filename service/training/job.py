@@ -2,36 +2,30 @@
 
 import time
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from service.forest.executor import Executor, ThreadExecutor
-from service.model.ensemble import Ensemble
 from service.model.file.archive import save_model
-from service.model.intervals import IntervalModel
 from service.model.model import Model
-from service.model.monitoring.reference import ColumnHistograms
-from service.model.output import Output
 from service.model.reports import Details, Summary, Timings
 from service.settings import Settings
 from service.tabular.table import StoredTable
-from service.threads import both
 from service.training.assessment.assessing import assess
 from service.training.candidates import Candidate, candidates_of, draw_of
 from service.training.design import Design, design_job
-from service.training.fitting import FitContext, Fitter, check_model_size
+from service.training.fitting import FitContext, check_model_size
 from service.training.intervals import fit_intervals
 from service.training.learners import LEARNERS
 from service.training.learners.boosted import TICKS_PER_CHAIN
 from service.training.members import ensemble_of
 from service.training.planning import as_asked, plan_job, prepare
-from service.training.production.remembering import Memory, remember_rows, training_histograms
+from service.training.production.remembering import remember_rows, training_histograms
 from service.training.progress import Progress, expected_members
 from service.training.quantiles import stored_quantiles
 from service.training.request import JobSpec
-from service.training.selection import Fit, Selection
+from service.training.selection import Selection
 
 
 class Trained(NamedTuple):
@@ -89,12 +83,9 @@ def train(
     output = fit.output.model_copy(update={"limits": ensemble.limits or fit.output.limits})
 
     asked = candidates[sweep.best if sweep else 0].params
-    found, companions = both(
-        partial(assess, request, design, fit, ensemble, sweep, asked, coverage),
-        partial(fit_companions, fitter, memory, fit, ensemble, output),
-        settings.threads,
-    )
-    interval_model, histograms = companions
+    found = assess(request, design, fit, ensemble, sweep, asked, coverage)
+    interval_model = None if target.n_classes else fit_intervals(fitter, fit)
+    histograms = training_histograms(memory, fit.oob.votes, ensemble, output, settings.threads)
     summary = Summary(
         name=request.name,
         tags=request.tags or {},
@@ -160,11 +151,3 @@ def reads_columns_again(request: JobSpec, design: Design, candidates: list[Candi
         or request.variance_repeats
         or any(LEARNERS[learner].READS_COLUMNS for learner in learners)
     )
-
-
-def fit_companions(
-    fitter: Fitter, memory: Memory, fit: Fit, ensemble: Ensemble, output: Output
-) -> tuple[IntervalModel | None, ColumnHistograms]:
-    """What a model carries beside its members: its intervals, and counts of its training rows."""
-    intervals = None if output.n_classes else fit_intervals(fitter, fit)
-    return intervals, training_histograms(memory, fit.oob.votes, ensemble, output, fitter.threads)

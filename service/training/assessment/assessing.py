@@ -21,7 +21,7 @@ from service.model.reports import (
     Roc,
     Sweep,
 )
-from service.threads import both, on_threads
+from service.threads import on_threads
 from service.training.assessment import diagnostics
 from service.training.assessment.class_scores import ClassScorer
 from service.training.assessment.folds import cross_validate
@@ -58,13 +58,9 @@ def assess(
 ) -> Assessment:
     """`asked` are the fit's params before `auto` was settled. This empties `fit.members`."""
     fitter = design.fitter
-    # Importances are nearly all kernels, and scores mostly Python, so each hides the other.
-    (permutation, impurity), (metrics, curves, warnings, oob_predictions) = both(
-        lambda: importances_of(fitter, fit.parts, fit.members),
-        lambda: score(design, fit, ensemble, holdout_coverage),
-        fitter.threads,
-    )
+    permutation, impurity = importances_of(fitter, fit.parts, fit.members)
     fit.members.clear()
+    metrics, curves, warnings, oob_predictions = score(design, fit, ensemble, holdout_coverage)
     fitter.context.checkpoint()
     suspects = impurity if ensemble.of_trees else permutation
     warnings = diagnostics.giveaways(fitter, suspects, design.timeline) + warnings
