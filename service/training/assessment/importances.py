@@ -23,6 +23,8 @@ from service.training.fitting import Fitter, Member
 from service.training.learners import LEARNERS, Learner
 
 MEMBERS_PER_TASK = 5
+# With so few rows a member, threads would only wait for each other.
+FEW_PROBE_ROWS = 200
 VALUES_PER_BLOCK = 1 << 20
 # A column's parts are only ranked, for which a few members are enough.
 MEMBERS_FOR_PARTS, MOST_PARTS = 20, 15
@@ -77,8 +79,11 @@ def by_permutation(fitter: Fitter, voters: Voters, warnings: list[Notice]) -> Im
                 row[: len(totals)] = totals / weights[member.probe].sum()
             return found
 
-        tasks = blocks(len(members), MEMBERS_PER_TASK if len(members) > MEMBERS_FOR_PARTS else 1)
-        for part in on_threads(measure, tasks, fitter.threads):
+        size, threads = 1, fitter.threads
+        if len(members) > MEMBERS_FOR_PARTS:
+            size = MEMBERS_PER_TASK
+            threads = threads if len(members[0].member.probe) > FEW_PROBE_ROWS else 1
+        for part in on_threads(measure, blocks(len(members), size), threads):
             fitter.context.checkpoint()
             yield from part
 
