@@ -17,7 +17,7 @@ from service.model.features import Features
 from service.model.file.arrays import CODECS, ArrayReader, narrowed, prefixes_of, tree_arrays
 from service.model.file.manifest import IntervalFacts, Manifest, check_manifest
 from service.model.file.monitoring import monitoring_arrays, read_monitoring
-from service.model.file.packing import packed, unpacked
+from service.model.file.packing import packed, safetensors_pieces, unpacked
 from service.model.file.upgrades import FORMAT_VERSION, upgrade_file
 from service.model.intervals import CHANCES, IntervalModel
 from service.model.model import Model
@@ -58,7 +58,7 @@ def save_model(model: Model) -> bytes:
         intervals=facts,
     )
     arrays["manifest"] = np.frombuffer(manifest.model_dump_json().encode(), np.uint8)
-    return sealed(safetensors.numpy.save(packed({name: narrowed(a) for name, a in arrays.items()})))
+    return sealed(*safetensors_pieces(packed({name: narrowed(a) for name, a in arrays.items()})))
 
 
 def relabelled(data: bytes, name: str | None, tags: dict[str, str]) -> bytes:
@@ -68,8 +68,11 @@ def relabelled(data: bytes, name: str | None, tags: dict[str, str]) -> bytes:
     return save_model(replace(model, summary=summary))
 
 
-def sealed(body: bytes, version: int = FORMAT_VERSION) -> bytes:
-    return HEADER.pack(MAGIC, version, hashlib.sha256(body).digest()) + body
+def sealed(*body: bytes | memoryview, version: int = FORMAT_VERSION) -> bytes:
+    digest = hashlib.sha256()
+    for piece in body:
+        digest.update(piece)
+    return b"".join([HEADER.pack(MAGIC, version, digest.digest()), *body])
 
 
 def load_model(data: bytes, settings: Settings) -> Model:

@@ -1,4 +1,6 @@
-"""Compresses a model's description where it is large, as it is for thousands of columns."""
+"""Arrays as bytes. A large description, as of thousands of columns, is compressed."""
+
+import json
 
 import numpy as np
 import safetensors.numpy
@@ -11,6 +13,26 @@ LEAST_PACKED_BYTES = 1 << 20
 MOST_EXPANSION = 40
 
 
+def safetensors_pieces(arrays: Arrays) -> list[bytes | memoryview]:
+    """A safetensors file: its header, then each array's own memory.
+
+    The library's writer makes two copies, which for a large model take a fifth of the job's time.
+    """
+    header, pieces, offset = {}, [], 0
+    for name in sorted(arrays, key=lambda name: (-arrays[name].itemsize, name)):
+        array = np.ascontiguousarray(arrays[name], arrays[name].dtype.newbyteorder("<"))
+        header[name] = {
+            "dtype": f"{array.dtype.kind.upper()}{8 * array.itemsize}",
+            "shape": array.shape,
+            "data_offsets": [offset, offset + array.nbytes],
+        }
+        pieces.append(array.reshape(-1).view(np.uint8).data)
+        offset += array.nbytes
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    return [len(text).to_bytes(8, "little"), text, *pieces]
+
+
 def packed(arrays: Arrays) -> Arrays:
     """With the description as one array: a safetensors file of its own, in Zstandard."""
     described = {name: array for name, array in arrays.items() if name.startswith(DESCRIPTION)}
@@ -18,7 +40,7 @@ def packed(arrays: Arrays) -> Arrays:
         return arrays
     import pyarrow
 
-    body = safetensors.numpy.save(described)
+    body = b"".join(safetensors_pieces(described))
     bytes_ = np.frombuffer(pyarrow.compress(body, "zstd", asbytes=True), np.uint8)
     if len(body) > MOST_EXPANSION * len(bytes_):
         return arrays

@@ -14,6 +14,7 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from service.errors import InvalidInput
 from service.model.curves import partial_dependence
 from service.model.file.archive import HEADER, load_model, sealed
+from service.model.file.packing import safetensors_pieces
 from tests.model.exercise import exercise
 from tests.training.harness import SETTINGS, fit, mixed_table, signal_table
 
@@ -57,6 +58,18 @@ def archive(request):
 
 def arrays_of(archive):
     return {name: a.copy() for name, a in safetensors.numpy.load(archive[HEADER.size :]).items()}
+
+
+def test_a_files_arrays_are_written_as_the_safetensors_library_writes_them():
+    arrays = {
+        "odd": np.arange(3, dtype=np.uint8),
+        "empty": np.zeros((0, 10), np.float32),
+        "by column": np.asfortranarray(np.arange(6.0).reshape(2, 3)),
+        "strided": np.arange(9, dtype=np.uint16)[::2],
+        "swapped": np.arange(3, dtype=">f8"),
+    }
+    plain = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    assert b"".join(safetensors_pieces(arrays)) == safetensors.numpy.save(plain)
 
 
 def resealed(arrays):
