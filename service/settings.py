@@ -7,6 +7,8 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretS
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 MIB = 1 << 20
+# About what a number takes in an answer. Longer text counts as several values.
+BYTES_PER_VALUE = 20
 GIB = 1 << 30
 # An alias or an id.
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"

@@ -10,14 +10,12 @@ from service.budget import afford, too_much_work
 from service.errors import TooLarge
 from service.model.explanation import explanation_work
 from service.model.model import Model
-from service.settings import Settings
+from service.settings import BYTES_PER_VALUE, Settings
 
 # The unit of `Model.work`.
 SECONDS_PER_WALK = 10e-9
 # To write one value of an answer.
 SECONDS_PER_VALUE = 50e-9
-# About what a number takes as text. Longer text counts as several values.
-BYTES_PER_VALUE = 20
 BYTES_PER_NUMBER = 8
 # In JSON a reason is an object, with its keys spelled out.
 VALUES_PER_REASON = 4

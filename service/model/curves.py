@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from pydantic import Field
 
 from service.errors import InvalidInput
 from service.forest.binning import N_QUANTILES
@@ -13,11 +14,32 @@ from service.model.explanation import forests_of
 from service.model.features import AS_IT_IS
 from service.model.model import Model
 from service.model.output import with_first_class
-from service.model.reports import Label, MemberCurves, PartialDependence
+from service.model.reports import Label, Reported
 from service.tabular.names import Names, listed, quoted
 
 MOST_GRID_LEVELS, MOST_TRIED_LEVELS, MOST_CURVES = 250, 620, 100
 FEWEST_CYCLES = 8
+
+
+class PartialDependence(Reported):
+    feature: str
+    part: str | None = Field(None, description="The calendar part, or `length` of a text.")
+    grid: list[Label] = Field(description="Numbers, dates in ISO 8601, or levels.")
+    classes: list[Label] | None
+    values: list[list[float]] = Field(description="[grid point][class]; regression has one output.")
+
+
+class MemberCurves(Reported):
+    """Predictions along one feature, the others held at typical values."""
+
+    feature: str
+    label: Label | None = Field(
+        description="Whose votes these are: the positive class or, if multiclass, the one that "
+        "peaks highest. Null for regression."
+    )
+    grid: list[Label]
+    bagged: list[float]
+    members: list[list[float]] = Field(description="[member][grid point], for the first members.")
 
 
 class CurveGrid(NamedTuple):

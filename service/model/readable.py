@@ -1,8 +1,10 @@
 """One tree, in the user's own columns and values."""
 
 import json
+from typing import Literal
 
 import numpy as np
+from pydantic import Field
 
 from service.errors import InvalidInput, NotFound
 from service.forest.forest import Forest
@@ -13,11 +15,40 @@ from service.model.ensemble import OfTrees
 from service.model.features import Features
 from service.model.model import Model
 from service.model.output import with_first_class
-from service.model.reports import ReadableTree, TreeNode
+from service.model.reports import Label, Reported
+from service.settings import BYTES_PER_VALUE
 from service.tabular.parsing.levels import spelled
 
-MOST_NODES, MOST_VALUES, BYTES_PER_VALUE = 100_000, 2_000_000, 20
+MOST_NODES, MOST_VALUES = 100_000, 2_000_000
 MOST_LEVELS_IN_A_RULE, DEEPEST_INDENT = 12, 100
+
+
+class TreeNode(Reported):
+    id: int
+    depth: int
+    weight: float = Field(description="Sampled rows that reached the node, by their weights.")
+    value: list[float] = Field(
+        description="Class shares, or the mean. In a `boosted` member, the step that the tree adds."
+    )
+    prediction: Label
+    leaf: bool
+    rule: str | None = Field(None, description="In words, which rows go left.")
+    feature: str | None = None
+    part: str | None = Field(None, description="The calendar part, word or `length` that is split.")
+    threshold: float | None = Field(None, description="Values up to this one go left.")
+    levels: list[Label] | None = Field(None, description="The levels that go left.")
+    missing: Literal["left", "right"] | None = None
+    left: int | None = Field(None, description="A node's id; null at a leaf or the depth limit.")
+    right: int | None = None
+
+
+class ReadableTree(Reported):
+    index: int
+    round: int | None = Field(None, description="Which of a `boosted` member's trees this is.")
+    n_rounds: int | None = Field(None, description="How many trees that member has.")
+    n_leaves: int
+    nodes: list[TreeNode] = Field(description="The root comes first; `id` is the position.")
+    text: str
 
 
 def find_tree(model: Model, index: int, round: int) -> tuple[OfTrees, int]:

@@ -1,4 +1,4 @@
-"""What is known about a model, in the shapes that users receive. An undefined number is None."""
+"""What a model stores of itself, in the shapes that users receive. An undefined number is None."""
 
 from typing import Literal
 
@@ -272,27 +272,6 @@ class ThresholdCounts(Reported):
     false_alarms: list[int | float]
 
 
-class ThresholdPoint(Reported):
-    threshold: float
-    flagged_share: float
-    precision: float | None
-    recall: float
-    lift: float | None = Field(description="Precision over the positive class's share of all rows.")
-    true_positives: int | float
-    false_positives: int | float
-    false_negatives: int | float
-    true_negatives: int | float
-
-
-class Thresholds(Reported):
-    """What each threshold flags among rows that were not trained on, counted by their weights."""
-
-    positive_class: Label
-    threshold: float | None = Field(description="The model's own.")
-    source: Estimate
-    points: list[ThresholdPoint] = Field(description="By threshold, from 0.")
-
-
 class Details(Reported):
     """The reports that each have a route of their own. None where one does not apply."""
 
@@ -307,55 +286,6 @@ class Details(Reported):
     actual_against_predicted: ActualAgainstPredicted | None
     sweep: Sweep | None
     variance: Variance | None
-
-
-class PartialDependence(Reported):
-    feature: str
-    part: str | None = Field(None, description="The calendar part, or `length` of a text.")
-    grid: list[Label] = Field(description="Numbers, dates in ISO 8601, or levels.")
-    classes: list[Label] | None
-    values: list[list[float]] = Field(description="[grid point][class]; regression has one output.")
-
-
-class MemberCurves(Reported):
-    """Predictions along one feature, the others held at typical values."""
-
-    feature: str
-    label: Label | None = Field(
-        description="Whose votes these are: the positive class or, if multiclass, the one that "
-        "peaks highest. Null for regression."
-    )
-    grid: list[Label]
-    bagged: list[float]
-    members: list[list[float]] = Field(description="[member][grid point], for the first members.")
-
-
-class TreeNode(Reported):
-    id: int
-    depth: int
-    weight: float = Field(description="Sampled rows that reached the node, by their weights.")
-    value: list[float] = Field(
-        description="Class shares, or the mean. In a `boosted` member, the step that the tree adds."
-    )
-    prediction: Label
-    leaf: bool
-    rule: str | None = Field(None, description="In words, which rows go left.")
-    feature: str | None = None
-    part: str | None = Field(None, description="The calendar part, word or `length` that is split.")
-    threshold: float | None = Field(None, description="Values up to this one go left.")
-    levels: list[Label] | None = Field(None, description="The levels that go left.")
-    missing: Literal["left", "right"] | None = None
-    left: int | None = Field(None, description="A node's id; null at a leaf or the depth limit.")
-    right: int | None = None
-
-
-class ReadableTree(Reported):
-    index: int
-    round: int | None = Field(None, description="Which of a `boosted` member's trees this is.")
-    n_rounds: int | None = Field(None, description="How many trees that member has.")
-    n_leaves: int
-    nodes: list[TreeNode] = Field(description="The root comes first; `id` is the position.")
-    text: str
 
 
 def all_scores(summary: Summary, details: Details) -> list[Scores]:

@@ -3,10 +3,32 @@
 from typing import NamedTuple
 
 import numpy as np
+from pydantic import Field
 
 from service.errors import InvalidInput
 from service.model.params import Decision
-from service.model.reports import Details, Summary, ThresholdPoint, Thresholds
+from service.model.reports import Details, Estimate, Label, Reported, Summary
+
+
+class ThresholdPoint(Reported):
+    threshold: float
+    flagged_share: float
+    precision: float | None
+    recall: float
+    lift: float | None = Field(description="Precision over the positive class's share of all rows.")
+    true_positives: int | float
+    false_positives: int | float
+    false_negatives: int | float
+    true_negatives: int | float
+
+
+class Thresholds(Reported):
+    """What each threshold flags among rows that were not trained on, counted by their weights."""
+
+    positive_class: Label
+    threshold: float | None = Field(description="The model's own.")
+    source: Estimate
+    points: list[ThresholdPoint] = Field(description="By threshold, from 0.")
 
 
 class Flagged(NamedTuple):

@@ -6,7 +6,7 @@ from service.forest.boosting.losses import predictions_of
 from service.forest.votes import VoteSums
 from service.model.output import SHARE_PADDING, STEEPEST_SLOPE, log_odds
 from service.training.assessment.scores import Predicted
-from service.training.examples import normalised
+from service.training.examples import normalised, typical_weight
 
 MOST_VALUES, LEAST_ROWS = 60_000, 2_000
 # The log-likelihood that it costs to move the weights a distance of 1 from their priors.
@@ -32,7 +32,7 @@ def blend_weights(
         return priors
     votes = np.array([part.votes.sums[rows] / part.votes.counts[rows, None] for part in parts])
     targets, weights = examples.targets[rows, None], normalised(examples.weights[rows])
-    weights = weights * (weights.sum() / (weights**2).sum())  # to sum to the effective row count
+    weights = weights / typical_weight(weights)
     truth = targets == np.arange(n_classes) if n_classes > 2 else targets
     if not n_classes:  # errors, in units of the best part's
         votes = (votes - truth) / (np.abs(votes - truth).max() or 1)

@@ -17,7 +17,7 @@ from service.model.params import Decision, ModelParams, count_members
 from service.training.assessment.class_scores import LEAST_PROBABILITY
 from service.training.assessment.ranking import flagged_by, ranking_of
 from service.training.assessment.scores import Predicted, outputs_of
-from service.training.examples import normalised
+from service.training.examples import normalised, typical_weight
 from service.training.fitting import FitContext
 
 # On noise the best slope is 0 or less, which would erase or reverse the ranking.
@@ -69,8 +69,7 @@ def threshold_for(
         # Just above the quantile, since most such rows may tie at it.
         return float(np.nextafter(np.quantile(chances[weights > 0], 1 - decision.top), 1))
     flagged = flagged_by(ranking, [decision.nominal_threshold], every_score=True)
-    row_weight = (weights**2).sum() / weights.sum()
-    return float(flagged.thresholds[flagged.place_of(decision, row_weight)])
+    return float(flagged.thresholds[flagged.place_of(decision, typical_weight(weights))])
 
 
 def fit_calibration(
@@ -82,7 +81,7 @@ def fit_calibration(
         rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
     shares = votes.sums[rows] / votes.counts[rows, None]
     labels, weights = labels[rows].astype(np.intp), normalised(weights[rows])
-    weights = weights * (weights.sum() / (weights**2).sum())  # to sum to the effective row count
+    weights = weights / typical_weight(weights)
     if np.count_nonzero(np.bincount(labels)) < 2:
         return None
     scores = log_odds(shares)

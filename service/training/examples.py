@@ -96,6 +96,11 @@ def normalised(weights: np.ndarray) -> np.ndarray:
     return (weights / weights.max()).astype(np.float32).astype(np.float64)
 
 
+def typical_weight(weights: np.ndarray) -> float:
+    """Divided by this, the weights sum to the effective number of rows."""
+    return float((weights**2).sum() / weights.sum())
+
+
 def refuse_missing(column: pl.Series, name: str, positions: np.ndarray, role: str) -> None:
     if column.null_count():
         row = positions[column.is_null().arg_true()[0]] + 1

@@ -15,7 +15,7 @@ from service.model.intervals import CHANCES, LEAST_ROWS, LOG_ODDS, IntervalModel
 from service.model.params import DEEPEST_TREE
 from service.training.assessment.scores import outputs_of
 from service.training.candidates import draw_of
-from service.training.examples import normalised
+from service.training.examples import normalised, typical_weight
 from service.training.fitting import Fitter
 from service.training.pilots import grow_pilots
 from service.training.selection import Fit
@@ -83,7 +83,7 @@ def weighted_quantiles(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """
     order = np.argsort(values)
     values, weights = values[order], weights[order]
-    typical = (weights**2).sum() / weights.sum()
+    typical = typical_weight(weights)
     places = (np.cumsum(weights) - weights / 2 + typical / 2) / (weights.sum() + typical)
     quantiles = np.interp(CHANCES, places, values)
     for place, extreme in ((places[0], values[0]), (places[-1], values[-1])):

@@ -18,11 +18,9 @@ from service.model.reports import (
     RocCurve,
     Scores,
     Summary,
-    ThresholdPoint,
-    Thresholds,
     Trial,
 )
-from service.model.thresholds import chosen_point, thresholds_of
+from service.model.thresholds import ThresholdPoint, Thresholds, chosen_point, thresholds_of
 from service.tabular.encoding.schema import ColumnSpec
 from service.training.assessment.diagnostics import HARDLY_EVER, MARGIN
 from service.training.candidates import OWN_PARAMS

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from service.api.backend import Backend, UsingBackend
 from service.api.bodies import read_json
-from service.api.costs import BYTES_PER_VALUE, check_answer_size
+from service.api.costs import check_answer_size
 from service.api.labelling import Labels, TagFilter, Words
 from service.api.openapi import file_body, json_body
 from service.api.routing import PAGE_SIZE, Cursor, Limit, NextCursor, json_response, resource_router
@@ -21,6 +21,7 @@ from service.api.spooling import overwriting
 from service.api.uploads import Upload, receive_upload
 from service.errors import Notice
 from service.model.labels import LONGEST_NAME
+from service.settings import BYTES_PER_VALUE
 from service.store.listing import Search
 from service.store.records import DatasetRecord
 from service.tabular.appending import appended_table

@@ -14,10 +14,10 @@ from service.api.routing import ModelId, resource_router
 from service.errors import InvalidInput, NotFound
 from service.model import reports
 from service.model.calendar import CalendarPart
-from service.model.curves import partial_dependence
+from service.model.curves import PartialDependence, partial_dependence
 from service.model.file.upgrades import details_from_row
-from service.model.readable import readable_tree
-from service.model.thresholds import thresholds_of
+from service.model.readable import ReadableTree, readable_tree
+from service.model.thresholds import Thresholds, thresholds_of
 
 router = resource_router("/v1/models/{id}", "findings")
 
@@ -89,7 +89,7 @@ async def get_reliability(backend: UsingBackend, id: ModelId) -> reports.Reliabi
 
 
 @router.get("/thresholds")
-async def get_thresholds(backend: UsingBackend, id: ModelId) -> reports.Thresholds:
+async def get_thresholds(backend: UsingBackend, id: ModelId) -> Thresholds:
     """Binary: what each threshold flags, by the leading estimate."""
     model = await get_model(backend, id)
     return thresholds_of(model, await read_details(backend, model.id))
@@ -123,7 +123,7 @@ async def get_tree(
     index: Annotated[int, Path(ge=0, description="The member, counted from 0.")],
     depth: Annotated[int, Query(ge=0, le=10_000, description="The levels to show.")] = 3,
     round: Annotated[int, Query(ge=0, description="Which tree of a `boosted` member.")] = 0,
-) -> reports.ReadableTree:
+) -> ReadableTree:
     _, model = await backend.models.get(id)
     return await backend.pools.analysis.run(readable_tree, model, index, depth, round)
 
@@ -134,7 +134,7 @@ async def get_partial_dependence(
     id: ModelId,
     feature: str,
     part: Annotated[CalendarPart | None, Query(description="Of a date: a calendar part.")] = None,
-) -> reports.PartialDependence:
+) -> PartialDependence:
     """The mean prediction as one feature varies."""
     _, model = await backend.models.get(id)
     return await backend.pools.analysis.run(partial_dependence, model, feature, part)

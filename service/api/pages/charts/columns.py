@@ -20,7 +20,8 @@ from service.api.pages.report import CurveAxis, member_noun
 from service.api.pages.shortening import label, labels
 from service.api.pages.spelling import number, percent
 from service.model.calendar import CYCLES
-from service.model.reports import Importances, Label, MemberCurves, PartialDependence, Summary
+from service.model.curves import MemberCurves, PartialDependence
+from service.model.reports import Importances, Label, Summary
 
 MOST_ROWS, MOST_CLASSES = 15, 5
 
