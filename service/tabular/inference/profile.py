@@ -155,11 +155,11 @@ def level_column(name: str, levels: pl.Series, counts: np.ndarray, codes: np.nda
     n_missing = len(codes) - int(counts.sum())
     if len(levels) > _MOST_ENUM_LEVELS:
         least = np.partition(counts, -_TOP_LEVELS)[-_TOP_LEVELS]
-        top = np.append(
-            np.flatnonzero(counts > least), np.flatnonzero(counts == least)[:_TOP_LEVELS]
-        )
-        top = top[:_TOP_LEVELS]
-        commonest = list(zip(levels[at(top)], counts[top].tolist(), strict=True))
+        above = np.flatnonzero(counts > least)
+        commonest = list(zip(levels[at(above)], counts[above].tolist(), strict=True))
+        # Ties go by text, since the order of `levels` varies with the format and the threads.
+        tied = levels.filter(counts == least).bottom_k(_TOP_LEVELS)
+        commonest += [(value, int(least)) for value in tied]
     else:
         values = levels.to_list()
         commonest = list(zip(values, counts.tolist(), strict=True))

@@ -205,3 +205,12 @@ def test_odd_cells_of_one_column_never_rescale_another(refusal, content):
     error = refusal(content)
     assert (error.code, error.fields) == ("ambiguous_decimal", ("decimal",))
     assert "'income'" in error.detail
+
+
+@pytest.mark.parametrize("n_levels", [50, 6_000])
+@pytest.mark.parametrize("format", ["json", "parquet"])
+def test_equally_common_levels_are_listed_alphabetically(read, files, format, n_levels):
+    levels = [f"k{n:04}" for n in reversed(range(n_levels))]
+    (column,) = read(getattr(files, format)({"x": levels * 2 + ["k0040"]})).columns
+    top = [(level.value, level.count) for level in column.top_levels]
+    assert top == [("k0040", 3), ("k0000", 2), ("k0001", 2), ("k0002", 2), ("k0003", 2)]
