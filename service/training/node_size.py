@@ -56,8 +56,9 @@ def best_sizes(fitter: Fitter, family: list[ModelParams]) -> list[int]:
     errors = SizeErrors(data.targets[rows], data.weights[rows], tree_params, pilots, fitter.threads)
     n_sampled = int(np.count_nonzero(data.weights) * min(params.max_samples, 1))
     sizes = [errors.best_size(each.n_estimators, n_sampled) for each in family]
-    # If full trees are best, the pilots are the first of them.
-    fitter.head_start = {setting_of(pilot_params): results} if 2 in sizes else {}
+    # If full trees are best, and every member is grown as a pilot is, these are the first of them.
+    are_members = 2 in sizes and setting_of(pilot_params) == setting_of(full)
+    fitter.head_start = {setting_of(full): results} if are_members else {}
     return sizes
 
 

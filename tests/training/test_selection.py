@@ -111,3 +111,21 @@ def test_a_sample_of_the_rows_chooses_about_the_node_size_that_all_do(monkeypatc
     monkeypatch.setattr(node_size, "MOST_SCORED_ROWS", 1_500)
     sampled = fit(table, weight_column="w").params.min_samples_split
     assert whole / 2 <= sampled <= whole * 2 and (whole >= 32 if noise else whole == 2)
+
+
+@pytest.mark.parametrize(
+    ("fields", "kept"),
+    [({}, True), ({"voting": "hard"}, False), ({"learners": ["tree", "linear"]}, False)],
+)
+def test_pilots_are_kept_only_if_they_are_the_first_members(monkeypatch, fields, kept):
+    found, best_sizes = [], node_size.best_sizes
+
+    def watched(fitter, family):
+        sizes = best_sizes(fitter, family)
+        found.append((sizes, bool(fitter.head_start)))
+        return sizes
+
+    monkeypatch.setattr(node_size, "best_sizes", watched)
+    monkeypatch.setattr(node_size.SizeErrors, "best_size", lambda *_: 2)
+    fit(signal_table(100), n_estimators=4, **fields)
+    assert found == [([2], kept)]
