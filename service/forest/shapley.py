@@ -237,7 +237,9 @@ def open_split(
     """`rightward` has the low bit of each row that is on the right of the cut."""
     parent, earlier, r = signed(stop["parent"]), signed(stop["earlier"]), stop["right_share"]
     on_path = (space.splits[unsigned(earlier >> 1)]["states"] >> (earlier & 1)) & LOW_BITS
-    split, states = space.splits[unsigned(slot)], on_path + (on_path & rightward)
+    # A sum would overflow for the last row, which in a kernel is undefined.
+    states = (on_path & ~rightward) | (on_path & rightward) << 1
+    split = space.splits[unsigned(slot)]
     split["states"], split["parent"] = states, parent
 
     z, terms = space.edges[unsigned(earlier)]["share"], slot * SPLIT_LANES
