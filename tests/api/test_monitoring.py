@@ -138,5 +138,7 @@ def test_a_comparison_is_on_rows_that_neither_has_seen(client, model, early, lat
     whole = ok(compared(blind, model, upload(client, ROWS.write_csv())))
     assert (whole["n_rows"], whole["flattered"], whole["scores"]) == (500, [], approx(scores))
     assert set(codes(whole)) == {"seen_in_training"}
-    assert ok(compared(blind, model, early))["flattered"] == [blind["id"], model["id"]]
+    own = ok(compared(blind, model, early))
+    assert own["flattered"] == [blind["id"], model["id"]]
+    assert own["winner"] is None and -own["difference"] > own["margin"]
     refused(compared(model, classifier, late), 422, "'churn'", code="not_comparable")

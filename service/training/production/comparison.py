@@ -29,7 +29,9 @@ class Comparison(Reported):
     difference: float = Field(description="The first score minus the second.")
     std_error: float | None = Field(description="Of the difference, over rows or groups.")
     margin: float | None = Field(description="What the difference must pass to name a winner.")
-    winner: str | None = Field(description="A model's id, or null within the margin.")
+    winner: str | None = Field(
+        description="A model's id; null within the margin, or if the one ahead is `flattered`."
+    )
     flattered: list[str] = Field(description="Models that were scored on their own training rows.")
     warnings: list[Notice]
 
@@ -80,6 +82,7 @@ def compare(
     widening = (1 + fmean(first.n_rows / summary.n_rows for summary in summaries)) ** 0.5
     margin = None if error is None else error * widening * critical_t(both[0].n_units - 1)
     is_tie = margin is None or abs(difference) <= max(margin, 1e-12)
+    leader = entrants[difference < 0].id
     return Comparison(
         model_ids=[entrant.id for entrant in entrants],
         metric=a.metric,
@@ -88,7 +91,7 @@ def compare(
         difference=difference,
         std_error=error,
         margin=margin,
-        winner=None if is_tie else entrants[difference < 0].id,
+        winner=None if is_tie or leader in flattered else leader,
         flattered=flattered,
         warnings=list(dict.fromkeys([*seen, *warnings])),
     )
