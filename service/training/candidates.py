@@ -22,6 +22,8 @@ OWN_PARAMS: dict[Learner, tuple[str, ...]] = {
     "linear": ("degree", "alpha", *BAG_PARAMS),
     "boosted": ("learning_rate", "max_rounds", *SPLIT_PARAMS),
 }
+# The params that no regression reads.
+CLASS_PARAMS = ("class_weight", "stratify", "voting", "calibration")
 
 
 class FeatureDraw(NamedTuple):

@@ -23,7 +23,7 @@ from service.model.reports import (
 from service.model.thresholds import ThresholdPoint, Thresholds, chosen_point, thresholds_of
 from service.tabular.encoding.schema import ColumnSpec
 from service.training.assessment.diagnostics import HARDLY_EVER, MARGIN
-from service.training.candidates import OWN_PARAMS
+from service.training.candidates import CLASS_PARAMS, OWN_PARAMS
 from service.training.presets import KEPT_PARAMS
 
 ChartName = Literal[
@@ -91,13 +91,14 @@ def part_name(part: BlendPart) -> str:
 
 
 def shown_params(summary: Summary) -> dict[str, Any]:
-    """Those that had a say: a blend's parts choose their own, and some belong to one learner."""
+    """Those that had a say: a blend's parts choose theirs, and some need a learner or classes."""
     read = {name for learner in learners_in(summary.params) for name in OWN_PARAMS[learner]}
     unread = {name for names in OWN_PARAMS.values() for name in names} - read
     return {
         name: value
         for name, value in summary.params
         if (name in KEPT_PARAMS if summary.parts else name not in unread)
+        and (summary.classes or name not in CLASS_PARAMS)
         and name != "max_features_fraction"
     }
 
