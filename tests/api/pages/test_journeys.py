@@ -186,7 +186,9 @@ def test_the_better_model_is_served_drifts_and_is_rolled_back(service, client, v
 
     press(page, "Roll back spend")
     press(page, "Roll back now")
-    expect(history).to_contain_text(["Weak", "rolled back", "Weak"])
+    expect(history).to_contain_text(
+        [re.compile(r"Weak.*\sserving", re.S), re.compile(r"\srolled back"), "Weak"]
+    )
     sent_twice = client.post("/aliases/spend/rollback", params={"model": strong["id"]})
     assert sent_twice.headers["location"].endswith("moved_meanwhile")
 
