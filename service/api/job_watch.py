@@ -14,9 +14,9 @@ from service.store.store import Store
 PAUSE_SHARE = 0.03
 SHORTEST_PAUSE = 0.005
 LONGEST_PAUSE = 0.25
-# SQLite's file shows a change for far less than a query costs, so it is watched this much more
-# often, and queries come this much less often while it shows none.
-WATCH_FACTOR = 5
+# SQLite's file shows a change for far less than a query costs. While it shows none, there is a
+# query only after this many pauses.
+QUIET_PAUSES = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,13 +68,12 @@ class JobWatch:
         while self._waiters:
             youngest = time.monotonic() - max(waiter.since for waiter in self._waiters)
             pause = min(max(PAUSE_SHARE * youngest, SHORTEST_PAUSE), LONGEST_PAUSE)
-            factor = WATCH_FACTOR if database.is_sqlite else 1
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._nudge.wait(), pause / factor)
+                await asyncio.wait_for(self._nudge.wait(), pause)
             changed, now = database.changed_at(), time.monotonic()
             if changed and changed == seen and now < next_query and not self._nudge.is_set():
                 continue
-            seen, next_query = changed, now + pause * factor
+            seen, next_query = changed, now + pause * QUIET_PAUSES
             self._nudge.clear()
             # The database may be back before the wait is over; if not, the last look says so.
             with suppress(ServiceError):

@@ -11,8 +11,7 @@ from sqlalchemy import Connection
 from service.store.database import Database
 
 CHANNEL = "forest_jobs"
-# One change, such as an upload, is often followed by a job, so the checks then come more often.
-FILE_CHECK_SECONDS, ALERT_CHECK_SECONDS, ALERT_SECONDS = 0.005, 0.001, 1.0
+FILE_CHECK_SECONDS = 0.005
 
 
 def ring(database: Database, connection: Connection) -> None:
@@ -27,15 +26,14 @@ class FileWakeup:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._seen: int | None = None
-        self._alert_until = 0.0
 
     def wait(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
-        while (now := time.monotonic()) < deadline:
+        while time.monotonic() < deadline:
             if (changed := self._database.changed_at()) != self._seen:
-                self._seen, self._alert_until = changed, now + ALERT_SECONDS
+                self._seen = changed
                 return
-            time.sleep(ALERT_CHECK_SECONDS if now < self._alert_until else FILE_CHECK_SECONDS)
+            time.sleep(FILE_CHECK_SECONDS)
 
     def close(self) -> None:
         pass
