@@ -78,7 +78,7 @@ def main(argv: list[str]) -> None:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             theirs = pool.submit(intelex_peak, Path(name), threads).result()
 
-    table = Table("28 columns, 100 full trees", "this", "that", "ratio")
+    table = Table("28 columns, 100 full trees", "first", "second", "ratio")
     table.row(f"fit s: 1 thread, {threads} threads", alone, together, alone / together)
     table.row(f"fit s: {n_rows:,} rows, {n_rows // 10:,}", tenfold, together, tenfold / together)
     table.row(f"peak MB, {n_rows:,} rows: ours, intelex", peak / 1e6, theirs / 1e6, peak / theirs)

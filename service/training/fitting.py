@@ -105,6 +105,11 @@ class Fitter:
         """Free the matrix, which takes twice what the ranks do."""
         self.examples = self.examples._replace(matrix=np.empty((self.examples.n_rows, 0)))
 
+    def drop_working_memory(self) -> None:
+        """What fitting keeps for the next members. It is made again if more are fitted."""
+        self.workspaces.spare.clear()
+        self.shared_data.clear()
+
     @cached_property
     def aside_ranks(self) -> np.ndarray:
         return rank_rows(self.features.expand(self.aside_matrix), self.binned.bins)

@@ -78,7 +78,7 @@ def train(
         fit, sweep = selection.sweep(candidates)
     del selection
     fit_seconds += time.perf_counter() - fit_started
-    fitter.workspaces.spare.clear()
+    fitter.drop_working_memory()
     ensemble = ensemble_of(fitter, fit.params, fit.parts, fit.members)
     output = fit.output.model_copy(update={"limits": ensemble.limits or fit.output.limits})
 

@@ -36,11 +36,16 @@ class Ranking(NamedTuple):
 
     def influences(self, positive: np.ndarray) -> np.ndarray:
         """DeLong's: what each row adds to the AUC's error, per unit of its weight."""
-        false_rate, hit_rate = self.rates
-        before, at = self.points - 1, self.points
-        of_positive = 1 - (false_rate[before] + false_rate[at]) / 2 - self.roc_auc
-        of_negative = (hit_rate[before] + hit_rate[at]) / 2 - self.roc_auc
-        return np.where(positive, of_positive / self.hits[-1], of_negative / self.false_alarms[-1])
+
+        def share_above(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            """Of those weights, with ties counting half."""
+            at = self.points[rows]
+            return (weights[at - 1] / weights[-1] + weights[at] / weights[-1]) / 2
+
+        auc, found = self.roc_auc, np.empty(len(positive))
+        found[positive] = (1 - share_above(self.false_alarms, positive) - auc) / self.hits[-1]
+        found[~positive] = (share_above(self.hits, ~positive) - auc) / self.false_alarms[-1]
+        return found
 
 
 def ranking_of(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> Ranking | None:

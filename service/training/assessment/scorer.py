@@ -20,6 +20,8 @@ from service.training.examples import Examples
 PREDICTION_BINS = 20
 # Up to this many values, starting threads costs more than they save.
 SMALL_TABLE = 30_000
+# Each thread holds several numbers a row, so together they work on at most this many rows.
+ROWS_AT_ONCE = 8_000_000
 
 
 def ratio(part: float, whole: float) -> float | None:
@@ -46,7 +48,8 @@ class Scorer:
         self.weight = float(self.weights.sum())
 
     def threads_of(self, threads: int) -> int:
-        return threads if self.outputs.size > SMALL_TABLE else 1
+        most = ROWS_AT_ONCE // len(self.outputs) if self.outputs.size > SMALL_TABLE else 1
+        return max(min(threads, most), 1)
 
     def mean(self, values: np.ndarray) -> float:
         return float((self.weights * values).sum() / self.weight)
