@@ -89,7 +89,7 @@ def space_for(n_rows: int, n_features: int, n_classes: int) -> Space:
         histograms=Histograms(
             left=aligned_zeros((n_channels * CHANNEL_SPACE,)),
             places=np.empty(padded, np.int32),
-            ones=np.empty(padded),
+            ones=np.zeros(padded),
         ),
         pools=np.empty((MOST_WAITING + 1, 2, 1 + n_features + WIDTH), np.int32),
         waiting=np.empty(MOST_WAITING, WAITING),
@@ -114,7 +114,8 @@ def search_in(
     ):
         pool[0], pool[1 : 1 + len(members)] = len(members), members
     space.gains.fill(0)
-    if tree_params.min_leaf > 1:  # or else they are never read, and take no memory
+    # They are filled once, when first needed, and until then take no memory.
+    if tree_params.min_leaf > 1 and not space.histograms.ones[0]:
         space.histograms.ones.fill(1)
     return Search(binned, order_offsets, order, tree_params, *space[:4])
 
